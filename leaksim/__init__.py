@@ -1,0 +1,1 @@
+"""An instruction-level power-leakage simulator for masked cryptographic firmware."""

@@ -1,0 +1,1 @@
+"""The command line, which is the only part of leaksim that prints."""

@@ -1,0 +1,1 @@
+"""Execution: runs a scenario on the native engines."""

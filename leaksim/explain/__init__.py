@@ -1,0 +1,1 @@
+"""Explanation: turns leaking probes into findings that say what met, and where."""

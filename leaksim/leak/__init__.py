@@ -1,0 +1,1 @@
+"""Leakage: models, and what each of their components takes from an instruction."""

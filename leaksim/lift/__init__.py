@@ -1,0 +1,1 @@
+"""Lifting: one description per instruction, shared by the engines, the models and the explanations."""

@@ -1,0 +1,1 @@
+"""Loading: firmware files, their symbols and their source lines."""

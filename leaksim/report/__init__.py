@@ -1,0 +1,1 @@
+"""Reports: the result records and their renderings."""

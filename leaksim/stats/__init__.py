@@ -1,0 +1,1 @@
+"""Testing: input classes, thresholds and the search for leaking probes."""
