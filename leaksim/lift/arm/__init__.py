@@ -1,0 +1,1 @@
+"""Lifts the Arm and Thumb integer instructions."""
