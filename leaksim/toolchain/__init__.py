@@ -1,0 +1,1 @@
+"""Compiles and links firmware into a cache."""

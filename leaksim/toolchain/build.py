@@ -1,0 +1,96 @@
+"""Builds firmware from sources, or finds it in the cache."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from leaksim.cores import Core
+from leaksim.errors import LeaksimError
+from leaksim.toolchain.cache import Entry
+from leaksim.toolchain.inputs import PREBUILT_SUFFIXES, SOURCE_SUFFIXES, unreported_inputs
+from leaksim.toolchain.programs import compiler_command, identity
+
+
+@dataclass(frozen=True, slots=True)
+class Build:
+    sources: tuple[Path, ...]
+    core: Core
+    keep: tuple[str, ...] = ()
+    """Symbols that must survive the removal of unused sections, entry first. With none, nothing is removed.
+    A function that is named here, is called and is defined nowhere becomes a trap, for a stub to replace."""
+    flags: tuple[str, ...] = ()
+    defines: Mapping[str, str] = field(default_factory=dict)
+    include: tuple[Path, ...] = ()
+    compiler: tuple[str, ...] | None = None
+    """A GCC or Clang command. None is the Clang in the ziglang package."""
+    linker_script: Path | None = None
+    folder: Path | None = None
+    """Where relative paths in `flags` and `compiler` start. None is the folder that holds all the sources."""
+
+
+def build(spec: Build) -> Path:
+    """The ELF file for `spec`, in the cache. Raises `LeaksimError`."""
+    try:
+        spec = _with_absolute_paths(spec)
+        _check(spec)
+        folder = spec.folder or _common_folder(spec.sources)
+        command = compiler_command(spec.compiler, folder)
+        entry = Entry([_describe(spec), str(folder), identity(command, folder)])
+        if cached := entry.find():
+            return cached
+
+        # Imported late, since a hit in the cache needs none of it.
+        from leaksim.toolchain.compiler import Compiler
+        from leaksim.toolchain.linker import compile_and_link
+
+        with entry.workspace() as work:
+            elf, headers = compile_and_link(Compiler.identify(spec, command, folder, work))
+            inputs = unreported_inputs({*spec.sources, *headers}, spec, folder)
+            return entry.store(elf, f"{spec.sources[0].stem}.elf", inputs)
+    except OSError as error:
+        raise LeaksimError(f"cannot build the firmware: {error}") from None
+
+
+def _with_absolute_paths(spec: Build) -> Build:
+    return replace(
+        spec,
+        sources=tuple(dict.fromkeys(path.resolve() for path in spec.sources)),
+        include=tuple(path.resolve() for path in spec.include),
+        linker_script=spec.linker_script and spec.linker_script.resolve(),
+        folder=spec.folder and spec.folder.resolve(),
+    )
+
+
+def _common_folder(sources: tuple[Path, ...]) -> Path:
+    try:
+        return Path(os.path.commonpath([source.parent for source in sources]))
+    except ValueError:  # on different drives
+        return sources[0].parent
+
+
+def _describe(spec: Build) -> str:
+    # The order of a set differs from one process to the next, so the core goes by its name.
+    parts = (spec.sources, spec.core.name, spec.keep, spec.flags, sorted(spec.defines.items()), spec.include)
+    return repr((*parts, spec.compiler, spec.linker_script))
+
+
+def _check(spec: Build) -> None:
+    if not spec.sources:
+        raise LeaksimError("there is nothing to build. Name at least one source file.")
+    suffixes = (*SOURCE_SUFFIXES, *PREBUILT_SUFFIXES)
+    for source in spec.sources:
+        if not source.is_file():
+            raise LeaksimError(f"the source {source} is not a file that exists. Check its path.")
+        if source.suffix not in suffixes:
+            raise LeaksimError(f"cannot build {source}: a source's name ends in one of {' '.join(suffixes)}")
+    for folder in spec.include:
+        if not folder.is_dir():
+            raise LeaksimError(f"the include path {folder} is not a folder that exists. Check its path.")
+    if spec.linker_script and not spec.linker_script.is_file():
+        raise LeaksimError(f"the linker script {spec.linker_script} does not exist. Check its path.")
+    for word in (*spec.keep, *spec.flags, *spec.defines, *spec.defines.values(), *(spec.compiler or ())):
+        if "\0" in word:
+            raise LeaksimError(f"cannot pass {word!r} to a compiler. Remove the NUL character.")

@@ -1,0 +1,13 @@
+/* Code stays away from address 0, where the debug information of discarded functions ends up. */
+MEMORY {
+    FLASH (rx) : ORIGIN = 0x08000000, LENGTH = 64M
+    RAM (rwx) : ORIGIN = 0x20000000, LENGTH = 16M
+}
+
+SECTIONS {
+    .text : { *(.text .text.*) } > FLASH
+    .rodata : ALIGN(4) { *(.rodata .rodata.* .srodata .srodata.*) } > FLASH
+    .data : ALIGN(4) { *(.data .data.* .sdata .sdata.*) } > RAM
+    .bss : ALIGN(4) { *(.sbss .sbss.* .bss .bss.* COMMON) } > RAM
+    /DISCARD/ : { *(.ARM.exidx* .ARM.extab* .eh_frame) }
+}

@@ -1,0 +1,50 @@
+"""What the linker's input files define and call."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from leaksim.cores import Core
+from leaksim.errors import LeaksimError
+from leaksim.load.elf import ElfFile
+from leaksim.load.limits import read_file
+
+_ARCHIVE_MAGIC = b"!<arch>\n"
+
+
+@dataclass(frozen=True, slots=True)
+class Names:
+    local: frozenset[str]
+    exported: frozenset[str]
+    called: frozenset[str]
+
+
+def _open(path: Path) -> ElfFile | None:
+    """None for archives and the bitcode of link-time optimisation."""
+    data = read_file(path)
+    return ElfFile(path, data) if data.startswith(ElfFile.MAGIC) else None
+
+
+def check_prebuilt(path: Path, core: Core) -> None:
+    if path.suffix == ".a":
+        # The linker would take any other file for a script.
+        if not read_file(path).startswith(_ARCHIVE_MAGIC):
+            raise LeaksimError(f"{path} is not an archive that holds its object files. Make it with 'ar rc'.")
+    elif (elf := _open(path)) is None or not elf.is_object:
+        raise LeaksimError(
+            f"{path} is not an unlinked ELF object file. Compile it with -c and without -flto."
+        )
+    else:
+        elf.check_core(core)
+
+
+def survey(objects: Sequence[Path]) -> Names:
+    files = [elf for path in objects if path.suffix != ".a" and (elf := _open(path))]
+    symbols = [symbol for elf in files for symbol in elf.symbols]
+    return Names(
+        frozenset(symbol.name for symbol in symbols if not symbol.is_global),
+        frozenset(symbol.name for symbol in symbols if symbol.is_global),
+        frozenset(name for elf in files for name in elf.called()),
+    )

@@ -1,0 +1,63 @@
+"""Builds small pieces of firmware for tests."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+from leaksim.cores import Family, core_named
+from leaksim.toolchain.build import Build, build
+
+
+def build_elf(
+    folder,
+    source_text,
+    core="cortex-m4",
+    entry="f",
+    suffix=".S",
+    flags=(),
+    *,
+    keep=(),
+    name="firmware",
+    **more,
+):
+    """Saves the source in `folder` and returns its ELF, in the cache. `more` are further fields of `Build`."""
+    source = Path(folder) / f"{name}{suffix}"
+    source.parent.mkdir(parents=True, exist_ok=True)
+    source.write_text(source_text, encoding="utf-8")
+    return build(Build((source,), core_named(core), (entry, *keep), tuple(flags), **more))
+
+
+def function(body, core="cortex-m4", name="f", *, thumb=None, data=""):
+    """Assembly for a function that runs `body` (text, or a list of lines) and returns.
+
+    Line n of the body is line n of the file. `data` is assembly for the .data section.
+    """
+    target = core_named(core)
+    if not isinstance(body, str):
+        body = "\n".join(body)
+    state = ""
+    if target.is_arm:
+        state = ".thumb" if thumb or target.family is Family.ARM_M else ".arm"
+        state = f".syntax unified; {state}; "
+    head = f"{state}.text; .balign 4; .globl {name}; .type {name}, %function; {name}: "
+    tail = f"{'bx lr' if target.is_arm else 'ret'}\n.size {name}, . - {name}\n"
+    if target.is_arm:
+        tail += ".ltorg\n"
+    if data:
+        tail += f".data\n.balign 4\n{data}\n"
+    return f"{head}{body.rstrip()}\n{tail}"
+
+
+def build_function(folder, body, core="cortex-m4", *, thumb=None, data="", **more):
+    """The ELF of a few lines of assembly, as function `f`."""
+    return build_elf(folder, function(body, core, thumb=thumb, data=data), core, **more)
+
+
+def tool(name):
+    """The path of a system tool. Skips the test when it is absent."""
+    return shutil.which(name) or pytest.skip(f"{name} is not installed")
+
+
+def gcc_for(core):
+    return (tool("riscv64-unknown-elf-gcc" if core == "rv32" else "arm-none-eabi-gcc"),)
