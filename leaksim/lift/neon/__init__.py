@@ -1,0 +1,1 @@
+"""Lifts the FPU and NEON instructions of ARMv7, from their raw encodings."""
