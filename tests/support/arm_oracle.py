@@ -11,13 +11,13 @@ import random
 from enum import Enum, auto
 
 import unicorn
+from support.interpreter import State, step
 from unicorn import arm_const as arm
 
 from leaksim.cores import CORES, Family
 from leaksim.lift import registers
 from leaksim.lift.arm.lifter import ArmLifter
 from leaksim.lift.ir import Flow, Op, Reg
-from support.interpreter import State, step
 
 # Memory starts at 0 so that a small base, a small index and their sum are all addresses.
 MEMORY_SIZE = 0x40000
@@ -82,11 +82,12 @@ class Oracle:
             state.registers[n] = random_word(rng)
         state.registers[registers.FLAGS] = rng.getrandbits(32) & self.flag_mask
         for instruction in instructions:
+            aligned = "ex" in instruction.mnemonic  # on a real core, even a failing strex must be
             for access in instruction.accesses:
                 bases = list(dict.fromkeys(_registers_behind(instruction, access.address)))
                 for position, n in enumerate(bases):
                     value = rng.randrange(0x2000, 0x4000) if position == 0 else rng.choice((0, 1, 8, 24, 64))
-                    state.registers[n] = value if rng.random() < 0.2 else value & ~15
+                    state.registers[n] = value & ~15 if aligned or rng.random() < 0.8 else value
         return state
 
     def compare(self, code, instructions, rng, state=None):
@@ -100,10 +101,10 @@ class Oracle:
             if outcome is Outcome.AGREED:
                 self._check(code, instructions, before, state)
         except BaseException:
-            self._restore_memory()
+            self.adopt_memory()
             raise
         if outcome is not Outcome.AGREED:
-            self._restore_memory()
+            self.adopt_memory()
         return outcome
 
     def run(self, code, values, address=CODE):
@@ -171,7 +172,7 @@ class Oracle:
         assert pc == following, f"{text}: goes to {pc:#x}, not {following:#x}"
         assert uc.mem_read(0, MEMORY_SIZE) == self.memory, f"{text}: memory differs"
 
-    def _restore_memory(self):
+    def adopt_memory(self):
         self.memory[:] = self.uc.mem_read(0, MEMORY_SIZE)
 
 

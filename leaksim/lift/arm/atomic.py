@@ -1,7 +1,7 @@
 """Exclusive and ordered accesses.
 
-As in Unicorn, an exclusive store succeeds if the last exclusive load was from its address, and the memory still
-holds what that loaded. The monitor holds the address plus one, so that it starts closed.
+As in Unicorn, an exclusive store succeeds if the last exclusive load was from its address, and the memory
+still holds what that loaded. The monitor holds the address plus one, so that it starts closed.
 """
 
 from __future__ import annotations
@@ -9,6 +9,7 @@ from __future__ import annotations
 from leaksim.lift.arm.context import A_PROFILE, MONITOR, MONITOR_HIGH, MONITOR_LOW, Context, defines
 from leaksim.lift.arm.memory import SIZE_TAGS, effective_address, register_pair, size_in
 from leaksim.lift.ir import Kind, Op, Reg, Value
+from leaksim.lift.registers import ARM_SP
 
 _MONITORED_WORDS = (MONITOR_LOW, MONITOR_HIGH)
 
@@ -33,6 +34,7 @@ def _load_exclusive(c: Context) -> None:
 @defines("strexd", needs=A_PROFILE)
 def _store_exclusive(c: Context) -> None:
     address, size, transferred = _prepare(c, Kind.STORE)
+    c.unpredictable_if(c.registers[0] in (*transferred, c.bits(16, 4)), "its status overwrites an operand")
     # Unicorn's monitor knows nothing of an emulated ldaex, which compilers pair with a plain strex.
     c.emulated |= _runs_armv8m(c) and not c.in_it_block
     addresses = [c.offset(address, 4 * n) for n in range(len(transferred))]
@@ -68,6 +70,7 @@ def _store_release(c: Context) -> None:
 @defines("swp", "swpb", needs=A_PROFILE)
 def _swap(c: Context) -> None:
     address, size, (stored,) = _prepare(c, Kind.LOAD)
+    c.unpredictable_if(c.bits(16, 4) in c.registers, "it swaps its own base")
     c.result(c.registers[0], c.load(address, size))
     c.store(address, c.read(stored), size)
 
@@ -78,6 +81,7 @@ def _prepare(c: Context, kind: Kind) -> tuple[Value, int, tuple[int, ...]]:
         c.emulated = True
         if not _runs_armv8m(c):
             c.require("ARMv8-M")
+    c.unpredictable_if(c.thumb and ARM_SP in c.registers, "it transfers sp")
     size = size_in(c.name)
     c.classify(kind, SIZE_TAGS[size])
     address, _ = effective_address(c, allow_pc=False)

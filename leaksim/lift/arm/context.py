@@ -20,7 +20,7 @@ GE_BIT = 16
 GE = 0xF << GE_BIT
 
 # State that Unicorn keeps too. The lifted form follows it, so that lanes can replay what reads it.
-PRIMASK, FAULTMASK, BASEPRI, UNMASKED, MONITOR, MONITOR_LOW, MONITOR_HIGH = registers.SYSTEM[:7]
+PRIMASK, FAULTMASK, BASEPRI, CPSR_CHANGES, MONITOR, MONITOR_LOW, MONITOR_HIGH = registers.SYSTEM[:7]
 
 A_PROFILE = "A-profile"
 _REGISTERS = tuple(map(Reg, range(PC)))
@@ -57,9 +57,12 @@ class Context(Builder):
     def refuse(self, reason: str) -> NoReturn:
         raise LiftError(self.address, self.text, reason)
 
+    def unpredictable(self, cause: str) -> NoReturn:
+        self.refuse(f"the architecture leaves the result unpredictable, because {cause}")
+
     def unpredictable_if(self, condition: object, cause: str) -> None:
         if condition:
-            self.refuse(f"the architecture leaves the result unpredictable, because {cause}")
+            self.unpredictable(cause)
 
     def require(self, feature: str) -> None:
         if feature in self.core.features or (feature == A_PROFILE and not self.m_profile):

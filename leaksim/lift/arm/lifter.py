@@ -1,4 +1,4 @@
-"""Lifts Arm and Thumb code: picks the definition, applies conditions and IT blocks, and remembers encodings."""
+"""Picks the definition of an instruction, applies conditions and IT blocks, and remembers encodings."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from leaksim.cores import Core, Family
 from leaksim.lift.arm import atomic, bits, branches, data, memory, multiply, parallel, saturate, system
 from leaksim.lift.arm.context import DEFINITIONS, FLAGS, Context
 from leaksim.lift.arm.decoder import ALWAYS, CONDITIONS, Decoded, decode, encoding_of, in_detail, size_of
+from leaksim.lift.arm.reserved import breaks_reserved_bits
 from leaksim.lift.builder import Builder
 from leaksim.lift.ir import Flow, Instruction, Kind, LiftError, Op
 
@@ -60,7 +61,7 @@ class ArmLifter:
         return instruction
 
     def _integer(self, decoded: Decoded) -> Context:
-        name, sets_flags, condition = _split(decoded.mnemonic)
+        name, sets_flags, condition = split_mnemonic(decoded.mnemonic)
         if name not in DEFINITIONS:
             raise LiftError(decoded.address, decoded.text, "leaksim does not support this instruction")
         context = Context(self._core, decoded, name, sets_flags)
@@ -69,6 +70,8 @@ class ArmLifter:
             context.require("thumb2")
         if definition.needs:
             context.require(definition.needs)
+        if breaks_reserved_bits(context.encoding, context.size, context.thumb):
+            context.unpredictable("a reserved bit has the wrong value")
         if name != "bkpt":  # the one instruction that ignores its IT block
             _apply_condition(context, _condition_of(decoded, condition))
         definition.lift(context)
@@ -85,7 +88,7 @@ class ArmLifter:
 
 
 @cache
-def _split(mnemonic: str) -> tuple[str, bool, int]:
+def split_mnemonic(mnemonic: str) -> tuple[str, bool, int]:
     """The name, whether it sets the flags, and its condition."""
     whole = mnemonic.partition(".")[0]
     if whole.startswith("it"):

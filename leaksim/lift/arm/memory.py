@@ -24,15 +24,17 @@ def effective_address(c: Context, allow_pc: bool) -> tuple[Value, Value]:
     if mode.base == PC:
         c.unpredictable_if(not allow_pc or c.writeback, "its base is the pc")
         c.tags.add(Tag.LITERAL)
-        base = c.operand(Role.FIRST, c.pc(aligned=mode.index is None))
+        base = c.operand(Role.FIRST, c.pc(aligned=mode.index_register is None))
     else:
         base = c.source(Role.FIRST, mode.base)
-    if mode.index is None:
+    if mode.index_register is None:
         c.tags.add(Tag.IMMEDIATE)
         c.operand(Role.IMMEDIATE, mode.offset)
         moved = c.offset(base, mode.offset)
     else:
-        moved = c.op(Op.SUB if mode.subtracts_index else Op.ADD, base, shifted_register(c, mode.index))
+        moved = c.op(
+            Op.SUB if mode.subtracts_index else Op.ADD, base, shifted_register(c, mode.index_register)
+        )
     return base if mode.post_indexed else moved, moved
 
 
@@ -74,6 +76,7 @@ def _pair(c: Context) -> None:
     loads = c.name == "ldrd"
     c.classify(Kind.LOAD if loads else Kind.STORE, Tag.PAIR)
     address, moved = effective_address(c, allow_pc=loads or not c.thumb)
+    c.unpredictable_if(loads and _addressing(c).index_register in c.registers, "it loads its own index")
     for n, register in enumerate(register_pair(c)):
         if loads:
             c.result(register, c.load(c.offset(address, 4 * n)))
@@ -94,9 +97,10 @@ def _stack(c: Context) -> None:
     if c.size == 2 or c.bits(25, 3) == 0b100:
         _transfer_list(c, loads, "ia" if loads else "db", ARM_SP, writeback=True)
         return
-    # With one register, this is the encoding of a plain load or store.
+    # This is a plain load or store. Capstone prints it as push or pop even if sp moves the other way.
+    upwards = c.bits(9 if c.thumb else 23)
     c.name, c.registers, c.writeback = "ldr" if loads else "str", c.listed, True
-    c.addressing = Addressing(ARM_SP, 4 if loads else -4, None, False, post_indexed=loads)
+    c.addressing = Addressing(ARM_SP, 4 if upwards else -4, None, False, post_indexed=loads)
     (_load if loads else _store)(c)
 
 
@@ -111,7 +115,7 @@ def _transfer_list(c: Context, loads: bool, mode: str, rn: int, writeback: bool)
     if c.text.endswith("^"):
         c.refuse("it belongs in an exception handler, and leaksim runs none")
     c.unpredictable_if(len(c.listed) < (2 if c.wide_thumb else 1), "its list is too short")
-    c.unpredictable_if(loads and writeback and rn in c.listed, "it loads the base that it updates")
+    c.unpredictable_if(writeback and rn in c.listed and (loads or c.wide_thumb), "it updates a listed base")
     c.classify(Kind.LOAD if loads else Kind.STORE, Tag.MULTIPLE)
     span, descends = 4 * len(c.listed), mode[0] == "d"
     base = c.source(Role.FIRST, rn)

@@ -66,8 +66,8 @@ def _multiply_dual(c: Context) -> None:
     if c.name.startswith("smlad"):
         partial, addend = value, c.source(Role.THIRD, c.registers[3])
         value = c.op(Op.ADD, partial, addend)
-        # The products can only overflow upwards, so a second overflow undoes the first.
-        overflow = c.op(Op.XOR, overflow, overflow_of_sum(c, partial, addend, value))
+        # As in Unicorn. A real core leaves Q alone if the accumulator undoes an overflow of the products.
+        overflow = c.op(Op.OR, overflow, overflow_of_sum(c, partial, addend, value))
     c.result(c.registers[0], value)
     c.set_q_if(overflow)
 

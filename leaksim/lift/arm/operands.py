@@ -26,7 +26,7 @@ class Shift(NamedTuple):
 class Addressing(NamedTuple):
     base: int
     offset: int
-    index: int | None
+    index_register: int | None
     subtracts_index: bool
     post_indexed: bool
 
@@ -63,7 +63,7 @@ def parse_operands(text: str) -> Operands:
 
 
 def _plain(text: str) -> tuple[tuple[int, ...], tuple[int, ...], Shift | None]:
-    """The registers, constants and shift in a list. Other words are left to the definition that knows them."""
+    """The registers, constants and shift in a list. Definitions read any other from the encoding."""
     registers, immediates, shift = [], [], None
     for word in text.split(", "):
         if word in _REGISTERS:

@@ -5,13 +5,13 @@ from __future__ import annotations
 from leaksim.lift.arm.context import (
     A_PROFILE,
     BASEPRI,
+    CPSR_CHANGES,
     FAULTMASK,
     FLAGS,
     GE,
     NZCV,
     PRIMASK,
     Q_BIT,
-    UNMASKED,
     Context,
     defines,
 )
@@ -25,7 +25,9 @@ _PROGRAM_STATUS = (0, 1, 2, 3, 5, 6, 7)
 _APSR, _MSP, _PSP, _PRIMASK, _BASEPRI_MAX, _CONTROL = 0, 8, 9, 16, 18, 20
 _MASKS = {_PRIMASK: (PRIMASK, 1), 17: (BASEPRI, 0xFF), _BASEPRI_MAX: (BASEPRI, 0xFF), 19: (FAULTMASK, 1)}
 
+# CPSR_CHANGES holds the A profile's masks and mode XORed with this, since every register starts at 0.
 _CPSR_AT_RESET = 0x1D3  # supervisor mode, with A, I and F set
+_MODE = 0x1F
 
 
 @defines("nop")
@@ -33,7 +35,7 @@ def _no_operation(c: Context) -> None:
     c.kind = Kind.NOP
 
 
-@defines("dmb", "dsb", "isb", "dbg", "hint", "csdb")
+@defines("dmb", "dsb", "isb", "dbg", "hint", "csdb", "dfb", "esb")
 def _without_effect(c: Context) -> None:
     c.kind = Kind.SYSTEM
 
@@ -54,7 +56,7 @@ def _read_special(c: Context) -> None:
     value: Value
     if not c.m_profile:
         _refuse_other_modes(c)
-        value = c.op(Op.OR, FLAGS, c.op(Op.XOR, Reg(UNMASKED), _CPSR_AT_RESET))
+        value = c.op(Op.OR, FLAGS, c.op(Op.XOR, Reg(CPSR_CHANGES), _CPSR_AT_RESET))
     elif (number := _special_number(c)) == _APSR:
         value = FLAGS
     else:
@@ -72,8 +74,7 @@ def _write_special(c: Context) -> None:
         _refuse_other_modes(c)
         fields = c.bits(8 if c.thumb else 16, 4)
         c.unpredictable_if(not fields, "it names no field")
-        if fields & 0b0011:
-            _change_mode(c)
+        _write_control(c, value, (0xDF if fields & 0b01 else 0) | (0x100 if fields & 0b10 else 0))
         _write_flags(c, value, fields >> 2)
         return
     number, fields = _special_number(c), c.bits(10, 2)
@@ -89,7 +90,7 @@ def _write_special(c: Context) -> None:
             value = c.op(Op.ADD, lower, 1)
         c.status(register, value)
     elif number not in _PROGRAM_STATUS:
-        c.write(ARM_SP, c.op(Op.OPAQUE))
+        c.status(ARM_SP, c.op(Op.OPAQUE))
 
 
 @defines("cpsie", "cpsid")
@@ -108,10 +109,8 @@ def _change_state(c: Context) -> None:
             c.require("thumb2")
             c.status(FAULTMASK, int(disables))
         return
-    if c.immediates:
-        _change_mode(c)
-    if c.name != "cps":
-        c.status(UNMASKED, c.op(Op.AND_NOT if disables else Op.OR, Reg(UNMASKED), masks << 6))
+    changed = (0 if c.name == "cps" else masks << 6) | (_MODE if c.immediates else 0)
+    _write_control(c, (masks << 6 if disables else 0) | c.bits(0, 5), changed)
 
 
 @defines("mrc", "mcr", needs=A_PROFILE)
@@ -131,6 +130,7 @@ def _system_control(c: Context) -> None:
 
 def _special_number(c: Context) -> int:
     number = c.bits(0, 8)
+    c.unpredictable_if(c.bits(20) or (c.name == "msr" and c.bits(8, 2)), "a reserved bit is set")
     if number not in (*_PROGRAM_STATUS, _MSP, _PSP, _PRIMASK, _CONTROL):
         c.require("thumb2" if number in _MASKS else "ARMv8-M")
     return number
@@ -151,7 +151,10 @@ def _refuse_other_modes(c: Context) -> None:
         c.refuse("it belongs in an exception handler, and leaksim runs none")
 
 
-def _change_mode(c: Context) -> None:
-    """Another mode has its own copies of some registers."""
-    for register in range(8, ARM_LR + 1):
-        c.write(register, c.op(Op.OPAQUE))
+def _write_control(c: Context, value: Value, mask: int) -> None:
+    if mask:
+        c.status(CPSR_CHANGES, c.op(Op.BLEND, mask, c.op(Op.XOR, value, _CPSR_AT_RESET), Reg(CPSR_CHANGES)))
+    if mask & _MODE:
+        # Another mode has its own copies of these.
+        for register in range(8, ARM_LR + 1):
+            c.status(register, c.op(Op.OPAQUE))
