@@ -1,42 +1,47 @@
 """Draws FPU and NEON encodings, and compares their lifted form with Unicorn."""
 
-from collections import Counter
 from dataclasses import dataclass, field
+from itertools import product
+
+from support.arm_oracle import Oracle, Outcome, random_word
 
 from leaksim.lift import registers
 from leaksim.lift.ir import LiftError
-from support.arm_oracle import Oracle, Outcome, random_word
 
 TARGETS = (("cortex-a8", False), ("cortex-a8", True), ("cortex-m4", True))
 
-# The ARM encodings of chapter A7 of the architecture manual. `c` is the condition. `r` is the lowest bit of
-# a register number, or its highest, and is mostly 0 so that Q registers and the Cortex-M4 get their share.
+# The ARM encodings of chapter A7 of the architecture manual. `k` marks the bits that pick an instruction and
+# `c` the condition. A bit marked `r` is mostly 0, so that Q registers and the Cortex-M4 get their share.
 NEON_SPACES = (
-    "1111001. 0......r ...r.... .......r",  # three registers of the same length
-    "1111001. 1......r ...r.... .0.0...r",  # of different lengths
-    "1111001. 1......r ...r.... .1.0....",  # by scalar
-    "1111001. 1....... ...r.... r..1...r",  # shifts
-    "1111001. 1.000... ...r.... 0..1....",  # modified immediates
-    "11110011 1.11.... ...r0... ...0...r",  # two registers
-    "1111001. 1.11.... ...r.... ...0....",  # vext, vtbl, vdup
-    "11110100 ...0.... ........ ........",  # structures
-    "11110100 ...0.... ........ ..rr11.1",  # ... with no index register
+    "1111001k 0.kk...r ...rkkkk .k.k...r",  # three registers of the same length
+    "1111001k 1.kk...r ...rkkkk .0.0...r",  # of different lengths
+    "1111001k 1.kk...r ...rkkkk .1.0....",  # by scalar
+    "1111001k 1.kkk... ...rkkkk 0k.1...r",  # shifts
+    "1111001k 1....... ...rkkkk 1k.1...r",  # 64-bit shifts
+    "1111001k 1.kkk000 ...r1010 00.1....",  # vmovl
+    "1111001. 1.000... ...rkkkk 0kk1....",  # modified immediates
+    "11110011 1.11kkkk ...r0kkk kk.0...r",  # two registers
+    "11110010 1.11...r ...rkkkk .k.0...r",  # vext
+    "11110011 1.11.... ....10kk .k.0....",  # vtbl, vtbx
+    "11110011 1.11kkkk ...r1100 0k.0....",  # vdup
+    "11110100 k.k0.... ....kkkk kk.r....",  # structures
+    "11110100 k.k0.... ....kkkk ..rr11k1",  # ... with no index register
 )
 FPU_SPACES = (
-    "cccc1110 .r...... ....101r r.r0....",  # arithmetic
-    "cccc1110 1r11.... ....101r .1r0....",  # one operand
-    "cccc1110 1r11.... ....101r 0000....",  # vmov of an immediate
-    "cccc1110 1r110101 ....101r .1000000",  # vcmp with zero
-    "cccc1110 ........ ....101. rrr10000",  # transfers
-    "cccc1110 111.rrr. ....1010 00010000",  # special registers
-    "cccc1100 010..... ....101. 00r1....",  # pairs
-    "cccc110. .r...... ....101. rrrrr...",  # loads and stores
+    "cccc1110 krkk.... ....101k rkr0....",  # arithmetic
+    "cccc1110 1r11kkkk ....101k k1r0....",  # one operand
+    "cccc1110 1r11k... ....101k 0000....",  # vmov of an immediate
+    "cccc1110 1r110101 ....101k k1000000",  # vcmp with zero
+    "cccc1110 kkkk.... ....101k rkk10000",  # transfers
+    "cccc1110 111kk00k ....1010 00010000",  # special registers
+    "cccc1100 010k.... ....101k 00k1....",  # pairs
+    "cccc110k krkk.... ....101k rrrrk..k",  # loads and stores
 )
 WHOLE_SPACES = (
     "1111001. ........ ........ ........",
     "11110100 ...0.... ........ ........",
-    "....110. ........ ....10.. ........",
-    "....1110 ........ ....10.. ........",
+    "....110. ........ ....101. ........",
+    "....1110 ........ ....101. ........",
 )
 
 _EDGE_BYTES = (0, 0, 0xFF, 0xFF, 0x80, 0x7F, 1)
@@ -49,8 +54,15 @@ _AMOUNTS = tuple(
 def draw(space, rng):
     """An encoding in ARM state."""
     space = space.replace(" ", "").replace("cccc", f"{14 if rng.random() < 0.7 else rng.randrange(14):04b}")
-    chances = {"0": 0, "1": 1, ".": 0.5, "r": 0.15}
+    chances = {"0": 0, "1": 1, ".": 0.5, "k": 0.5, "r": 0.1}
     return int("".join("01"[rng.random() < chances[digit]] for digit in space), 2)
+
+
+def every_key(spaces, rng):
+    """One encoding for each value of the `k` bits."""
+    for space in spaces:
+        for key in product("01", repeat=space.count("k")):
+            yield draw(space.replace("k", "{}").format(*key), rng)
 
 
 def encode(word, thumb):
@@ -59,9 +71,13 @@ def encode(word, thumb):
         return word.to_bytes(4, "little")
     top, prefix = word >> 24, b""
     if top >> 4 < 14:
-        prefix, top = bytes([top & 0xF0 | 8, 0xBF]), 0xE0 | top & 15
+        prefix, top = _it(top >> 4), 0xE0 | top & 15
     top = {0xF2: 0xEF, 0xF3: 0xFF, 0xF4: 0xF9}.get(top, top)
     return prefix + bytes([word >> 16 & 0xFF, top, word & 0xFF, word >> 8 & 0xFF])
+
+
+def _it(condition):
+    return bytes([condition << 4 | 8, 0xBF])
 
 
 def _double(rng):
@@ -88,6 +104,14 @@ class VectorOracle(Oracle):
             state.registers[word : word + 2] = rng.choice(doubles)
         return state
 
+    def runs(self, word):
+        """Whether Unicorn takes the encoding for an instruction."""
+        unconditional = word if word >> 28 == 15 else 14 << 28 | word & 0x0FFFFFFF
+        outcome = self.run(encode(unconditional, self.thumb), [0x2000] * 15 + [0] * (registers.COUNT - 15))
+        if outcome is not Outcome.UNDEFINED:
+            self._restore_memory()
+        return outcome is not Outcome.UNDEFINED
+
     def _check(self, code, instructions, before, state):
         state.registers[registers.FPSCR] = None  # not tracked: reading it is opaque
         super()._check(code, instructions, before, state)
@@ -97,29 +121,27 @@ class VectorOracle(Oracle):
 class Sweep:
     """What became of a number of encodings."""
 
-    exact: Counter = field(default_factory=Counter)  # by mnemonic, of those that agreed with Unicorn
-    opaque: Counter = field(default_factory=Counter)
+    agreed: list = field(default_factory=list)
     faulted: int = 0
     undefined: list = field(default_factory=list)  # lifted, though Unicorn does not run them
-    refused: list = field(default_factory=list)  # (code, message), though Unicorn runs them
+    refused: list = field(default_factory=list)  # (encoding, message), though Unicorn runs them
     rejected: int = 0  # by both
 
-    def add(self, oracle, word, rng):
+    def add(self, oracle, word, rng, it_share=0.2):
         code = encode(word, oracle.thumb)
+        if oracle.thumb and len(code) == 4 and rng.random() < it_share:
+            code = _it(rng.randrange(14)) + code  # the only way to make NEON conditional
         try:
             instructions = oracle.lift(code)
         except LiftError as error:
-            # Without its condition, so that Unicorn has to run it.
-            plain = encode(word if word >> 28 == 15 else 14 << 28 | word & 0x0FFFFFFF, oracle.thumb)
-            if oracle.run(plain, [0x2000] * 15 + [0] * (registers.COUNT - 15)) is Outcome.UNDEFINED:
-                self.rejected += 1
+            if oracle.runs(word):
+                self.refused.append((word, str(error)))
             else:
-                self.refused.append((code, str(error)))
-            oracle._restore_memory()
+                self.rejected += 1
             return
         outcome, instruction = oracle.compare(code, instructions, rng), instructions[-1]
         if outcome is Outcome.AGREED:
-            (self.opaque if instruction.opaque else self.exact)[instruction.mnemonic] += 1
+            self.agreed.append(instruction)
         elif outcome is Outcome.UNDEFINED:
             self.undefined.append(f"{instruction.text} ({code.hex()})")
         else:
