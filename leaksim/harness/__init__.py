@@ -1,0 +1,1 @@
+"""Turns a scenario into what the engines run, and draws the inputs of each trace."""
