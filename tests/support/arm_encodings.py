@@ -9,22 +9,17 @@ from leaksim.lift.arm.lifter import split_mnemonic
 from leaksim.lift.ir import LiftError
 
 # Instructions with so many fixed bits that chance would not find them: nop, dmb, mrs, msr, cps, bx and kin.
-_THUMB_STARTS = (
-    0xF3AF8000,
-    0xF3AF8014,
-    0xF3BF8F5F,
-    0xF3BF8F2F,
-    0xF3EF8000,
-    0xF3808800,
-    0xF3AF8110,
-    0xF3C08F00,
-)
-_THUMB_STARTS += (0xE8D1F002, 0xE8D10F4F, 0xE8C10F42, 0xE8D10FAF, 0xE8C10F8F, 0xFA91F081, 0xFAB1F081)
-_THUMB_STARTS += (0xBF00, 0xB672, 0xE8BD0030, 0xE92D0030, 0xEA4F0031, 0xF3210003, 0xEE070F95, 0xEE1D0F70)
-_THUMB_STARTS += (0xFBB1F0F2, 0xFB91F0F2, 0xF3BF8F4C, 0xDEFE, 0xE8D2017F, 0xE8C20173)
-_ARM_STARTS = (0xE320F000, 0xE320F014, 0xF57FF05F, 0xF57FF01F, 0xE10F0000, 0xE128F000, 0xF10C0080, 0xF1020013)
-_ARM_STARTS += (0xE12FFF11, 0xE1910F9F, 0xE1810F92, 0xE6BF0F31, 0xE16F0F11, 0xE1A00061, 0xE52D4004)
-_ARM_STARTS += (0xE49D4004, 0xEE070F95, 0xEE1D0F70, 0xE730F211, 0xE7F000F0)
+_THUMB_STARTS = """
+    bf00 4700 b672 defe f3af8000 f3af8014 f3af80f0 f3bf8f5f f3bf8f2f f3bf8f4c f3ef8000 f3808800 f3af8110
+    f3c08f00 e8d1f002 e8d10f4f e8c10f42 e8d2017f e8c20173 e8d10faf e8c10f8f fa91f081 fab1f081 e8bd0030
+    e92d0030 ea4f0031 f3210003 f36f100b fbe20163 fbb1f0f2 fb91f0f2 fb21f002 fa81f042 ee070f95 ee1d0f70
+    ea910f02 fa2ff081
+"""
+_ARM_STARTS = """
+    e320f000 e320f014 e320f0f0 f57ff05f f57ff01f e10f0000 e128f000 f10c0080 f1020013 e12fff11 e1910f9f
+    e1810f92 e6bf0f31 e16f0f11 e1a00061 e52d4004 e49d4004 e730f211 e7f000f0 e0000291 e1020051 e1020091
+    e7cb021f e6510f92 e700f211 e6810fb2 f5d0f000 e1200070 ee070f95 ee1d0f70 e6810012
+"""
 
 
 def as_code(encoding, thumb):
@@ -57,9 +52,10 @@ def explore(lifter, core, thumb, rng):
     """Yields (code, its instruction or the LiftError) without end. Leaves out `it` and vector instructions.
 
     Each encoding is a fresh one, or a change to an accepted one of a mnemonic and a shape picked evenly.
+    A new mnemonic first has each of its bits flipped, which finds its neighbours.
     """
     found, names = {}, []
-    starts = list(_THUMB_STARTS if thumb else _ARM_STARTS)
+    starts = [int(start, 16) for start in (_THUMB_STARTS if thumb else _ARM_STARTS).split()]
     while True:
         if starts:
             encoding = starts.pop()
@@ -79,6 +75,7 @@ def explore(lifter, core, thumb, rng):
         name = name_of(instruction.text), len(code)
         if name not in found:
             names.append(name)
+            starts += [decoded.encoding ^ 1 << bit for bit in range(min(8 * len(code), 28))]
         found.setdefault(name, {})[shape_of(instruction.text)] = decoded.encoding
         yield code, instruction
 

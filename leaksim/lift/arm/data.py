@@ -110,9 +110,9 @@ def _deliver(c: Context, value: Value) -> None:
     if c.name in _COMPARISONS:
         c.kind = Kind.COMPARE
         c.operand(Role.COMPARED, value)
+    elif c.registers[0] == PC and c.sets_flags and not c.m_profile:
+        c.refuse("it returns from an exception, and leaksim runs no exception handlers")
     elif c.registers[0] != PC or not may_use_pc(c):
         c.result(c.registers[0], value)
-    elif c.sets_flags:
-        c.refuse("it returns from an exception, and leaksim runs no exception handlers")
     else:
         c.branch(value, Flow.RETURN if c.name == "mov" and c.registers[1:] == (ARM_LR,) else Flow.JUMP)
