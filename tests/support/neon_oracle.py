@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from itertools import product
 
-from support.arm_oracle import Oracle, Outcome, random_word
+from support.arm_oracle import CODE, Oracle, Outcome, random_word
 
 from leaksim.lift import registers
 from leaksim.lift.ir import LiftError
@@ -102,6 +102,7 @@ class VectorOracle(Oracle):
         doubles = [_double(rng) for _ in range(rng.choice((3, 32, 32, 32)))]
         for word in registers.VECTOR[: 2 * self.doubles : 2]:
             state.registers[word : word + 2] = rng.choice(doubles)
+        state.registers[registers.FPSCR] = None  # not tracked, so not compared: reading it is opaque
         return state
 
     def runs(self, word):
@@ -109,12 +110,11 @@ class VectorOracle(Oracle):
         unconditional = word if word >> 28 == 15 else 14 << 28 | word & 0x0FFFFFFF
         outcome = self.run(encode(unconditional, self.thumb), [0x2000] * 15 + [0] * (registers.COUNT - 15))
         if outcome is not Outcome.UNDEFINED:
-            self._restore_memory()
+            self.adopt_memory()
         return outcome is not Outcome.UNDEFINED
 
-    def _check(self, code, instructions, before, state):
-        state.registers[registers.FPSCR] = None  # not tracked: reading it is opaque
-        super()._check(code, instructions, before, state)
+    def run(self, code, values, address=CODE):
+        return super().run(code, [value or 0 for value in values], address)
 
 
 @dataclass
