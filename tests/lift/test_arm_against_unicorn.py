@@ -113,9 +113,9 @@ def it_blocks(oracle, count, seed):
     found = islice(explore(oracle.lifter, oracle.core, True, rng), 12_000)
     usable = [(code, i) for code, i in found if not isinstance(i, LiftError) and not needs_no_unicorn(i)]
     usable = [(code, i) for code, i in usable if not i.opaque and i.flow is not Flow.TRAP]
-    # In a block isb is emulated, and a strex may get a wild address, which Unicorn overlooks if it fails.
+    # In a block a strex may get a wild address, which Unicorn overlooks if it fails.
     # A random value in the CPSR can switch to big-endian data, which leaksim does not follow.
-    usable = [(code, i) for code, i in usable if not i.text.startswith(("isb", "strex", "msr cpsr"))]
+    usable = [(code, i) for code, i in usable if not i.text.startswith(("strex", "msr cpsr"))]
     pools = [[code for code, _ in usable if len(code) == size] for size in (2, 4)]
     for _ in range(count):
         mask = rng.randrange(1, 16)

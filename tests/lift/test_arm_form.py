@@ -140,7 +140,6 @@ def test_flow(target, flow, encodings):
 def test_what_is_emulated_and_what_lanes_cannot_replay():
     for encoding in ("bf10", "bf20", "bf40", "e8d10faf"):  # yield, wfe, sev, lda
         assert lift(encoding)[0].emulated
-    assert [i.emulated for i in lift("bf04 f3bf8f6f f3bf8f4f")] == [False, True, False]  # itt eq; isb; dsb
     for encoding in ("f3ef8008", "f3808808", "f3808814"):  # mrs msp, msr msp, msr control
         assert lift(encoding)[0].opaque
     for encoding in ("f3ef8000", "f3808800", "f3ef8010", "f3808811", "b672"):  # apsr, primask, basepri, cps
@@ -176,6 +175,7 @@ cortex-m3 | e8d10faf      | 0 | cortex-m3 does not have it
 cortex-m3 | bf04 1840 fa81f042 | 4 | 'uadd8eq r0, r1, r2' at 0x00001006
 cortex-m4 | f8500b04      | 0 | it loads the base that it updates
 cortex-m4 | bf04 4770 1840 | 2 | the last of its IT block
+cortex-m4 | bf04 f3bf8f6f 1840 | 2 | the last of its IT block
 cortex-m4 | bf08 bf08 1840 | 2 | inside an IT block
 cortex-m4 | bf04 1840     | 4 | the code ends
 cortex-m4 | ffffffff      | 0 | '.inst.w 0xffffffff'

@@ -31,9 +31,7 @@ class ArmLifter:
             return (first,)
         block, offset = [first], first.size
         for condition in branches.block_conditions(code[0]):
-            previous = block[-1]
-            if previous.flow not in (Flow.NEXT, Flow.TRAP):
-                raise LiftError(previous.address, previous.text, "a branch must be the last of its IT block")
+            _refuse_if_it_must_be_last(block[-1])
             block.append(self._one(address + offset, code[offset:], thumb, condition))
             offset += block[-1].size
         return tuple(block)
@@ -102,6 +100,14 @@ def split_mnemonic(mnemonic: str) -> tuple[str, bool, int]:
         if name.endswith("s") and name[:-1] in DEFINITIONS and DEFINITIONS[name[:-1]].may_set_flags:
             return name[:-1], True, condition
     return whole, False, ALWAYS
+
+
+def _refuse_if_it_must_be_last(instruction: Instruction) -> None:
+    if instruction.flow not in (Flow.NEXT, Flow.TRAP):
+        raise LiftError(instruction.address, instruction.text, "a branch must be the last of its IT block")
+    if instruction.text.startswith("isb"):
+        reason = "Unicorn ignores the conditions that follow an isb. Make it the last of its IT block"
+        raise LiftError(instruction.address, instruction.text, reason)
 
 
 def _condition_of(decoded: Decoded, printed: int) -> int:

@@ -38,8 +38,6 @@ def _no_operation(c: Context) -> None:
 @defines("dmb", "dsb", "isb", "dbg", "hint", "csdb", "dfb", "esb")
 def _without_effect(c: Context) -> None:
     c.kind = Kind.SYSTEM
-    # After an isb, Unicorn runs the rest of an IT block whatever its conditions.
-    c.emulated = c.name == "isb" and c.in_it_block
 
 
 @defines("wfe", "yield", "sev")
