@@ -213,7 +213,8 @@ class Instruction:
     writes: tuple[Write, ...]
     accesses: tuple[Access, ...]
     condition: Value | None = None
-    """0 or 1. When it is 0 there is no access, write or branch. It is computed before the first access."""
+    """0 or 1. When it is 0 there is no access, write or branch. It is computed before the first access.
+    Only the firmware's writes to harness registers, which track a window, happen regardless."""
     flow: Flow = Flow.NEXT
     target: Value | None = None
     """Where a branch goes. Bit 0 is ignored, except that it picks the state when an emulated one branches."""

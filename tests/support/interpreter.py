@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from leaksim import _native
 from leaksim.lift import registers
-from leaksim.lift.ir import Op, Reg, Temp
+from leaksim.lift.ir import Kind, Op, Reg, Temp
 
 
 @dataclass
@@ -58,11 +58,13 @@ def step(instruction, state):
     if instruction.gate is not None:
         state.gate = bool(read(instruction.gate))
     following = instruction.address + instruction.size
-    if not runs():
-        return following
-    if instruction.target is not None:
-        following = read(instruction.target) & ~1
     changes = [(r, read(v)) for w in instruction.writes for r, v in zip(w.registers, w.values, strict=True)]
+    if not runs():
+        changes = [
+            (r, v) for r, v in changes if r in registers.HARNESS and instruction.kind is not Kind.HARNESS
+        ]
+    elif instruction.target is not None:
+        following = read(instruction.target) & ~1
     for register, value in changes:
         state.registers[register] = value
     return following
