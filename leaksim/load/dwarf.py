@@ -36,12 +36,17 @@ class DebugInfo:
         found = self._index.at(address)
         # A range that starts at 0 may be of discarded code, so any other unit has the better claim.
         while (found is None or found[0] == 0) and (batch := next(self._unread, None)) is not None:
-            live = [extent for extent in batch if self._table.could_be_code(*extent[:2])]
+            live = [extent for extent in batch if self._is_live(*extent)]
             self._extents += [(start, end, (start, offset)) for start, end, offset in live]
             self._index = Spans(self._extents)
             found = self._index.at(address)
         unit = found and self._unit(found[1])
         return unit.locate(address) if unit else _NOWHERE
+
+    def _is_live(self, start: int, end: int, offset: int) -> bool:
+        if not self._table.could_be_code(start, end):
+            return False
+        return start != 0 or bool((unit := self._unit(offset)) and unit.locate(0).file)
 
     def _batches(self) -> Iterator[list[tuple[int, int, int]]]:
         """(start, end, offset of the unit), in batches that double so that indexing them stays cheap."""

@@ -18,6 +18,7 @@ from leaksim.load.symbols import SymbolTable
 
 _ORIGIN_HOPS = 8
 _DEEPEST_INLINING = 256
+_ASSEMBLY = 0x8001  # DW_LANG_Mips_Assembler, which every assembler uses
 _NO_FILE = (None, None)
 
 
@@ -124,14 +125,16 @@ class Unit:
 
     @cached_property
     def _lines(self) -> Spans[tuple[int, int]]:
-        sequences = list(self._sequences())
-        # Rows of discarded code, which start at 0, must not show through between the rows of real code.
-        real = Spans((rows[0].address, rows[-1].address, True) for rows in sequences if rows[0].address)
+        sequences = sorted(self._sequences(), key=lambda rows: rows[-1].address)
+        # At most one sequence is really at 0. Those of discarded code that look real reach further.
+        at_zero = [rows for rows in sequences if not rows[0].address][:1]
+        if at_zero and _value(self._top, "language") != _ASSEMBLY and not self._frames.at(0):
+            at_zero = []
+        sequences = at_zero + [rows for rows in sequences if rows[0].address]
         return Spans(
             (row.address, following.address, (row.file, row.line))
             for rows in sequences
             for row, following in pairwise(rows)
-            if rows[0].address or not real.at(row.address)
         )
 
     @cached_property

@@ -47,6 +47,11 @@ class ElfSymbol(NamedTuple):
     def name(self) -> str:
         return self.symbol.name
 
+    @property
+    def is_internal(self) -> bool:
+        """Whether it is a mapping symbol or a temporary label."""
+        return self.name.startswith(("$", ".L"))
+
 
 class ElfFile:
     MAGIC = b"\x7fELF"

@@ -25,6 +25,7 @@ _NOT_IMAGES = {
     b"!<arch>\n": "an archive of object files. Link it, or list it among a scenario's sources",
     b"BC\xc0\xde": "LLVM bitcode. Link it, or compile it without -flto",
     b"UF2\nWQ]\x9e": "a UF2 file. Use the ELF file that it was made from",
+    b"S00": "a Motorola S-record file. Use the ELF file, or convert it with 'objcopy -I srec -O ihex'",
     b"version https://git-lfs": "a Git LFS pointer. Fetch the real file with 'git lfs pull'",
 }
 
@@ -32,7 +33,7 @@ _NOT_IMAGES = {
 def load_image(
     path: Path, *, core: Core | None = None, base: int | None = None, keep: tuple[str, ...] = ()
 ) -> Image:
-    """`core` overrides that of an ELF file. `base` places a raw image. `keep` is for linking an object file."""
+    """`core` overrides an ELF file's own. `base` places a raw image. `keep` is for linking an object file."""
     data = read_file(path)
     digest = hashlib.sha256(data).hexdigest()
     suffix = path.suffix.lower()
@@ -54,7 +55,7 @@ def load_image(
         raise LeaksimError(f"{path} is truncated: it ends inside its ELF header. Build or copy it again.")
     if suffix in _ELF_SUFFIXES:
         raise LeaksimError(
-            f"{path} is not an ELF file. Build it again or, if it is a raw image, give it a name that ends in .bin."
+            f"{path} is not an ELF file. Build it again or, if it is a raw image, end its name in .bin."
         )
     cores = ", ".join(CORES)
     if suffix in _HEX_SUFFIXES or looks_like_hex(data):
@@ -84,7 +85,8 @@ def _from_elf(elf: ElfFile, digest: str, core: Core, path: Path) -> Firmware:
     table = SymbolTable(path, elf.symbols, segments, state)
     if not any(segment.executable and segment.data for segment in segments):
         raise LeaksimError(
-            f"{path} holds no code. If the linker removed it as unused, name the entry function to it (-Wl,-e,NAME)."
+            f"{path} holds no code. If the linker removed it all as unused, "
+            "name the entry function to it (-Wl,-e,NAME)."
         )
     return Firmware(path, digest, core, segments, table, uses_hard_float(elf), DebugInfo(elf, table))
 
@@ -115,6 +117,7 @@ def _link(elf: ElfFile, core: Core, keep: tuple[str, ...]) -> ElfFile:
         linked = build(Build((elf.path,), core, names, flags + soft))
     except LeaksimError as error:
         raise LeaksimError(
-            f"{elf.path} is an object file that is not linked yet. Link it into a program, or mend this: {error}"
+            f"{elf.path} is an object file that is not linked yet. "
+            f"Link it into a program, or mend this: {error}"
         ) from None
     return ElfFile(linked, read_file(linked))

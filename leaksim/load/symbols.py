@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from leaksim.errors import LeaksimError, suggestion
+from leaksim.load.endings import LOOK_BACK, falls_through
 from leaksim.load.image import Segment, Symbol
 from leaksim.load.limits import ADDRESS_SPACE
 from leaksim.load.memory import read_memory
@@ -17,25 +18,6 @@ from leaksim.load.spans import Spans
 
 if TYPE_CHECKING:
     from leaksim.load.elf import ElfSymbol
-
-# (mask, value) of the four bytes before a label when code does not fall into it: a return, a jump or padding.
-_ENDINGS = {
-    "t": (
-        *((0xFF870000, 0x47000000), (0xFF870000, 0x46870000), (0xFF000000, 0xBD000000)),  # bx, mov pc, pop
-        *((0xF8000000, 0xE0000000), (0xD000F800, 0x9000F000)),  # b, b.w
-        *((0x8000FFD0, 0x8000E890), (0xF000FF70, 0xF000F850)),  # ldm and ldr to the pc
-        *((0xFFFF0000, 0xBF000000), (0xFFFF0000, 0x46C00000), (0xFFFFFFFF, 0x8000F3AF), (0xFFFF0000, 0)),
-    ),
-    "a": (
-        *((0xFFFFFFF0, 0xE12FFF10), (0xFFFFFFF0, 0xE1A0F000), (0xFF000000, 0xEA000000)),  # bx, mov pc, b
-        *((0xFE108000, 0xE8108000), (0xFC50F000, 0xE410F000)),  # ldm and ldr to the pc
-        *((0xFFFFFFFF, 0xE320F000), (0xFFFFFFFF, 0xE1A00000), (0xFFFFFFFF, 0)),
-    ),
-    "x": (
-        *((0xF07F0000, 0x80020000), (0xE0030000, 0xA0010000), (0xFF7, 0x067)),  # c.jr, c.j, jal and jalr
-        *((0xFFFF0000, 0x00010000), (0xFFFF0000, 0)),
-    ),
-}
 
 
 class SymbolTable:
@@ -48,7 +30,7 @@ class SymbolTable:
         self._segments = segments
         self._default_state = state
         self._entries = entries
-        self._visible = [entry for entry in entries if not entry.name.startswith(("$", ".L"))]
+        self._visible = [entry for entry in entries if not entry.is_internal]
         self._candidates: dict[str, list[ElfSymbol]] = defaultdict(list)
         for entry in self._visible:
             self._candidates[entry.name].append(entry)
@@ -122,13 +104,14 @@ class SymbolTable:
             start = entry.symbol.address
             if self._sized.at(start):
                 continue
-            if current is None or reached != start or not self._is_inner_label(entry):
+            if current is None or reached != start or not self._is_inner_label(entry, current.address):
                 current = entry.symbol
             end = entry.section_end or 0
             reached = limit if limit < end else None
             yield start, min(limit, end), current
 
-    def _is_inner_label(self, entry: ElfSymbol) -> bool:
+    def _is_inner_label(self, entry: ElfSymbol, reach: int) -> bool:
+        """Whether the code that starts at `reach` runs on into this local label."""
         address = entry.symbol.address
         if (
             entry.is_global
@@ -139,9 +122,8 @@ class SymbolTable:
             return False
         if not self.could_be_code(address, address + 2):
             return False
-        before = read_memory(self._segments, address - 4, 4) or read_memory(self._segments, address - 2, 2)
-        word = int.from_bytes(before.rjust(4, b"\0"), "little")
-        return not any(word & mask == value for mask, value in _ENDINGS[self.state(address)])
+        start = max(reach, address - LOOK_BACK)
+        return falls_through(read_memory(self._segments, start, address - start), self.state(address))
 
     @cached_property
     def _mapping_symbols(self) -> list[tuple[int, int, str]]:

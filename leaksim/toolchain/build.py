@@ -10,7 +10,7 @@ from pathlib import Path
 from leaksim.cores import Core
 from leaksim.errors import LeaksimError
 from leaksim.toolchain.cache import Entry
-from leaksim.toolchain.inputs import PREBUILT_SUFFIXES, SOURCE_SUFFIXES, unreported_inputs
+from leaksim.toolchain.inputs import PREBUILT_SUFFIXES, SOURCE_SUFFIXES, is_elf, unreported_inputs
 from leaksim.toolchain.programs import compiler_command, identity
 
 
@@ -34,8 +34,8 @@ class Build:
 def build(spec: Build) -> Path:
     """The ELF file for `spec`, in the cache. Raises `LeaksimError`."""
     try:
-        spec = _with_absolute_paths(spec)
         _check(spec)
+        spec = _with_absolute_paths(spec)
         folder = spec.folder or _common_folder(spec.sources)
         command = compiler_command(spec.compiler, folder)
         entry = Entry([_describe(spec), str(folder), identity(command, folder)])
@@ -81,16 +81,18 @@ def _check(spec: Build) -> None:
     if not spec.sources:
         raise LeaksimError("there is nothing to build. Name at least one source file.")
     suffixes = (*SOURCE_SUFFIXES, *PREBUILT_SUFFIXES)
+    paths = (*spec.sources, *spec.include, spec.linker_script, spec.folder)
+    words = (*spec.keep, *spec.flags, *spec.defines, *spec.defines.values(), *(spec.compiler or ()))
+    for word in map(str, (*paths, *words)):
+        if "\0" in word:
+            raise LeaksimError(f"cannot pass {word!r} to a compiler. Remove the NUL character.")
     for source in spec.sources:
         if not source.is_file():
             raise LeaksimError(f"the source {source} is not a file that exists. Check its path.")
-        if source.suffix not in suffixes:
+        if source.suffix not in suffixes and not is_elf(source):
             raise LeaksimError(f"cannot build {source}: a source's name ends in one of {' '.join(suffixes)}")
     for folder in spec.include:
         if not folder.is_dir():
             raise LeaksimError(f"the include path {folder} is not a folder that exists. Check its path.")
     if spec.linker_script and not spec.linker_script.is_file():
         raise LeaksimError(f"the linker script {spec.linker_script} does not exist. Check its path.")
-    for word in (*spec.keep, *spec.flags, *spec.defines, *spec.defines.values(), *(spec.compiler or ())):
-        if "\0" in word:
-            raise LeaksimError(f"cannot pass {word!r} to a compiler. Remove the NUL character.")

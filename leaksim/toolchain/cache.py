@@ -21,7 +21,7 @@ _RECIPE = Path(__file__).parent
 
 def _digest(path: Path) -> str | None:
     try:
-        return hashlib.sha256(path.read_bytes()).hexdigest()
+        return hashlib.sha256(path.read_bytes()).hexdigest() if path.is_file() else None
     except OSError:
         return None
 
@@ -35,6 +35,7 @@ class Entry:
         key = hashlib.sha256(json.dumps([recipe, own]).encode()).hexdigest()
         self._folder = cache_directory() / f"builds-{_FORMAT}" / key[:24]
         self._manifest = self._folder / "manifest.json"
+        self._started = 0
 
     def find(self) -> Path | None:
         """The built file, if it is intact and none of its inputs has changed, come or gone."""

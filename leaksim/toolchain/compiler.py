@@ -36,7 +36,7 @@ def split_flags(flags: Sequence[str]) -> tuple[list[str], list[str]]:
         if word in _LINKER_OPTIONS_WITH_VALUE:
             value = next(words, "")
             linking += [word, value] if word == "-Xlinker" else [word + value]
-        else:
+        elif word != "-c":
             (linking if word.startswith(_LINKER_OPTIONS) else compiling).append(word)
     return compiling, linking
 

@@ -25,6 +25,11 @@ def bundled_headers() -> Path:
     return bundled("firmware") / "include"
 
 
+def is_elf(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(4) == b"\x7fELF"
+
+
 def read_dependency_file(path: Path, folder: Path) -> set[Path]:
     """The prerequisites in the Make rule that a compiler writes for -MD."""
     if not path.exists():  # plain assembly is not preprocessed
@@ -67,7 +72,7 @@ def _values(words: Sequence[str], option: str) -> Iterator[str]:
 
 def _included_by(path: Path) -> list[str]:
     try:
-        text = b"" if path.suffix in PREBUILT_SUFFIXES else path.read_bytes()
+        text = path.read_bytes() if path.is_file() and path.suffix not in PREBUILT_SUFFIXES else b""
     except OSError:
         return []
     return [os.fsdecode(name) for name in _ASSEMBLER_INCLUDE.findall(text) + _SCRIPT_INCLUDE.findall(text)]

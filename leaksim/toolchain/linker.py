@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 import os
 import re
 import shutil
@@ -10,13 +11,15 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
+from leaksim.errors import LeaksimError, suggestion
+from leaksim.toolchain.build import Build
 from leaksim.toolchain.compiler import Compiler, split_flags
-from leaksim.toolchain.inputs import PREBUILT_SUFFIXES
-from leaksim.toolchain.objects import check_prebuilt, survey
-from leaksim.toolchain.programs import ToolError, need_zig
-from leaksim.toolchain.programs import run as run_program
+from leaksim.toolchain.inputs import SOURCE_SUFFIXES
+from leaksim.toolchain.objects import Names, check_compiled, check_prebuilt, survey
+from leaksim.toolchain.programs import ToolError, need_zig, run
 from leaksim.toolchain.runtime import STRING_FUNCTIONS, arithmetic_library, string_object, trap_object
 
+_TASK = "link the firmware"
 _DEFAULT_SCRIPT = Path(__file__).with_name("memory.ld")
 _UNDEFINED = re.compile(r"undefined (?:\w+ )?symbol: (\S+)|undefined reference to [`']([^']+)'")
 _ARITHMETIC_HELPER = re.compile(r"__aeabi_\w+|__gnu_\w+|__\w+[sdt][if]\d?")
@@ -35,47 +38,65 @@ def compile_and_link(compiler: Compiler) -> tuple[Path, set[Path]]:
 
 
 def _compile_and_link(compiler: Compiler) -> tuple[Path, set[Path]]:
-    spec = compiler.spec
+    keep = compiler.spec.keep
     objects, read = _compile_all(compiler)
-    names = survey(objects)
-    # The linker can be asked to keep only global symbols.
-    collect = bool(spec.keep) and not names.local.difference(names.exported).intersection(spec.keep)
     # Archives go last, since GNU ld takes from them only what earlier files need.
     objects.sort(key=lambda path: path.suffix == ".a")
+    names = survey(objects)
+    roots = _roots(compiler.spec, names)
     elf = compiler.work / "firmware.elf"
-    support: list[Path] = []
     tried: set[str] = set()
-    while True:
-        try:
-            run_program(
-                "link the firmware", _command(compiler, objects + support, collect, elf), compiler.folder
-            )
-            return elf, read
-        except ToolError as error:
-            output = error.output.replace(f"{compiler.work}{os.sep}", "")
+    while output := _link(compiler, objects, roots, elf):
         missing = {first or second for first, second in _UNDEFINED.findall(output)}
-        fresh = missing - tried
+        strings = missing & STRING_FUNCTIONS
+        helpers = set(filter(_ARITHMETIC_HELPER.fullmatch, missing - strings))
+        stubbed = (missing - strings - helpers) & names.called & set(keep)
+        if unknown := missing - strings - helpers - stubbed or missing & tried:
+            raise ToolError(_TASK, _about(output, unknown), _mend(unknown))
+        if not missing:
+            raise ToolError(_TASK, output)
+        objects += [trap_object(compiler, sorted(stubbed), len(objects))] if stubbed else []
+        objects += [string_object(compiler, read)] if strings else []
+        objects += [arithmetic_library(compiler)] if helpers else []
+        objects = list(dict.fromkeys(objects))
         tried |= missing
-        strings = fresh & STRING_FUNCTIONS
-        helpers = set(filter(_ARITHMETIC_HELPER.fullmatch, fresh - strings))
-        stubbed = (fresh - strings - helpers) & names.called & set(spec.keep)
-        if not fresh or fresh != strings | helpers | stubbed:
-            if unknown := missing - strings - helpers - stubbed:
-                raise ToolError("link the firmware", _about(output, unknown), _mend(unknown))
-            raise ToolError("link the firmware", output)
-        added = [trap_object(compiler, sorted(stubbed), len(support))] if stubbed else []
-        added += [string_object(compiler, read)] if strings else []
-        added += [arithmetic_library(compiler)] if helpers else []
-        support = list(dict.fromkeys(support + added))
+
+    if roots and keep[0] not in names.defined and keep[0] not in survey([elf]).defined:
+        mend = suggestion(keep[0], names.defined) or " Check its spelling, and that it is not static."
+        raise LeaksimError(f"none of the sources defines the entry '{keep[0]}'.{mend}")
+    return elf, read
+
+
+def _roots(spec: Build, names: Names) -> list[str]:
+    """The symbols from which the linker keeps what is reachable. With none, it keeps everything."""
+    # It can be asked only for global symbols.
+    if (names.local - names.exported) & set(spec.keep) or any("--no-gc-sections" in f for f in spec.flags):
+        return []
+    # What a mistyped name resembles stays too, so that the error can offer it.
+    unknown = [name for name in spec.keep if name not in names.defined | names.called]
+    known = sorted(names.exported - {"main"})  # a test driver would need a C library
+    similar = [match for name in unknown for match in difflib.get_close_matches(name, known, n=1)]
+    return [*spec.keep, *similar]
+
+
+def _link(compiler: Compiler, objects: Sequence[Path], roots: Sequence[str], elf: Path) -> str | None:
+    """The linker's message, if it fails."""
+    try:
+        run(_TASK, _command(compiler, objects, roots, elf), compiler.folder)
+    except ToolError as error:
+        return error.output.replace(f"{compiler.work}{os.sep}", "")
+    return None
 
 
 def _compile_all(compiler: Compiler) -> tuple[list[Path], set[Path]]:
     def compile_one(index: int, source: Path) -> tuple[Path, set[Path]]:
-        if source.suffix in PREBUILT_SUFFIXES:
+        if source.suffix not in SOURCE_SUFFIXES:
             check_prebuilt(source, compiler.spec.core)
             return source, set()
         output = compiler.work / f"{index}-{source.stem}.o"
-        return output, compiler.compile(source, output)
+        headers = compiler.compile(source, output)
+        check_compiled(output, source)
+        return output, headers
 
     sources = compiler.spec.sources
     with ThreadPoolExecutor(os.cpu_count()) as pool:
@@ -83,12 +104,13 @@ def _compile_all(compiler: Compiler) -> tuple[list[Path], set[Path]]:
     return [output for output, _ in results], {path for _, read in results for path in read}
 
 
-def _command(compiler: Compiler, objects: Sequence[Path], collect: bool, elf: Path) -> list[str | Path]:
+def _command(
+    compiler: Compiler, objects: Sequence[Path], roots: Sequence[str], elf: Path
+) -> list[str | Path]:
     spec = compiler.spec
     compiling, linking = split_flags(spec.flags)
-    options = ["-z", "max-page-size=4096", *(["--gc-sections"] if collect else [])]
-    options += [f"--undefined={name}" for name in spec.keep if name]
-    # An entry that turns out not to exist is only a warning. Loading the file then offers the nearest name.
+    options = ["-z", "max-page-size=4096", *(["--gc-sections"] if roots else [])]
+    options += [f"--undefined={name}" for name in roots or spec.keep if name]
     options += [f"--entry={spec.keep[0]}"] if spec.keep and spec.keep[0] else []
     if spec.linker_script:
         options += ["-L", str(spec.linker_script.parent), "-T", str(spec.linker_script)]

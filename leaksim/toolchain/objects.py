@@ -12,6 +12,7 @@ from leaksim.load.elf import ElfFile
 from leaksim.load.limits import read_file
 
 _ARCHIVE_MAGIC = b"!<arch>\n"
+_BITCODE_MAGIC = b"BC\xc0\xde"
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,9 +21,13 @@ class Names:
     exported: frozenset[str]
     called: frozenset[str]
 
+    @property
+    def defined(self) -> frozenset[str]:
+        return self.local | self.exported
+
 
 def _open(path: Path) -> ElfFile | None:
-    """None for archives and the bitcode of link-time optimisation."""
+    """None for a file of another kind."""
     data = read_file(path)
     return ElfFile(path, data) if data.startswith(ElfFile.MAGIC) else None
 
@@ -40,9 +45,17 @@ def check_prebuilt(path: Path, core: Core) -> None:
         elf.check_core(core)
 
 
-def survey(objects: Sequence[Path]) -> Names:
-    files = [elf for path in objects if path.suffix != ".a" and (elf := _open(path))]
-    symbols = [symbol for elf in files for symbol in elf.symbols]
+def check_compiled(path: Path, source: Path) -> None:
+    if not path.is_file() or not path.read_bytes().startswith((ElfFile.MAGIC, _BITCODE_MAGIC)):
+        raise LeaksimError(
+            f"the compiler made no object file of {source.name}. Remove flags such as -E and -S."
+        )
+
+
+def survey(paths: Sequence[Path]) -> Names:
+    """Archives and the bitcode of link-time optimisation are passed over."""
+    files = [elf for path in paths if path.suffix != ".a" and (elf := _open(path))]
+    symbols = [symbol for elf in files for symbol in elf.symbols if not symbol.is_internal]
     return Names(
         frozenset(symbol.name for symbol in symbols if not symbol.is_global),
         frozenset(symbol.name for symbol in symbols if symbol.is_global),

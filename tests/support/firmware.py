@@ -1,12 +1,14 @@
 """Builds small pieces of firmware for tests."""
 
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
 
 from leaksim.cores import Family, core_named
 from leaksim.toolchain.build import Build, build
+from leaksim.toolchain.programs import find_zig
 
 
 def build_elf(
@@ -21,7 +23,7 @@ def build_elf(
     name="firmware",
     **more,
 ):
-    """Saves the source in `folder` and returns its ELF, in the cache. `more` are further fields of `Build`."""
+    """Saves the source in `folder` and returns its ELF, in the cache. `more` goes to `Build`."""
     source = Path(folder) / f"{name}{suffix}"
     source.parent.mkdir(parents=True, exist_ok=True)
     source.write_text(source_text, encoding="utf-8")
@@ -61,3 +63,15 @@ def tool(name):
 
 def gcc_for(core):
     return (tool("riscv64-unknown-elf-gcc" if core == "rv32" else "arm-none-eabi-gcc"),)
+
+
+def compile_object(folder, source_text, core="cortex-m4", suffix=".S", name="unlinked"):
+    """An object file in `folder`, as Clang makes it with no flags of leaksim's."""
+    source = Path(folder) / f"{name}{suffix}"
+    source.write_text(source_text, encoding="utf-8")
+    target = ["--target=arm-none-eabi", f"-mcpu={core}"]
+    if core == "rv32":
+        target = ["--target=riscv32-none-elf", "-march=rv32imc"]
+    output = source.with_suffix(".o")
+    subprocess.run([find_zig(), "clang", *target, "-O2", "-g", "-c", source, "-o", output], check=True)
+    return output

@@ -77,7 +77,7 @@ def _immediate(bits: int, layout: Immediate | None) -> int:
 
 @cache
 def _runs(piece: str) -> tuple[tuple[int, int, int], ...]:
-    """For each run in "12|10:5": how far below the piece's top it ends, its width, and its place in the value."""
+    """For each run in "12|10:5": how far below the top it ends, its width, and its place in the value."""
     runs, used = [], 0
     for run in piece.split("|"):
         high, _, low = run.partition(":")

@@ -21,9 +21,10 @@ _CONDITIONS = {
     **{"beq": (Op.EQ, False), "blt": (Op.LT_S, False), "bltu": (Op.LT_U, False)},
     **{"bne": (Op.EQ, True), "bge": (Op.LT_S, True), "bgeu": (Op.LT_U, True)},
 }
+_FLOATING = "it is a floating-point instruction"
 _FOREIGN_OPCODES = {
     0x2F: "it is an atomic instruction (the A extension)",
-    **dict.fromkeys((0x07, 0x27, 0x43, 0x47, 0x4B, 0x4F, 0x53), "it is a floating-point instruction"),
+    **dict.fromkeys((0x07, 0x27, 0x43, 0x47, 0x4B, 0x4F, 0x53), _FLOATING),
     **dict.fromkeys((0x0B, 0x2B, 0x5B, 0x7B), "it is a custom instruction"),
     0x57: "it is a vector instruction",
     0x73: "it is a privileged instruction",
@@ -39,6 +40,8 @@ class RiscvLifter:
         decoded = decode_wide(bits) if size == 4 else decode_compressed(bits)
         if decoded is None:
             what = _FOREIGN_OPCODES.get(bits & 0x7F, "it is illegal, or of another extension")
+            if bits & 0x2001 == 0x2000:  # c.flw, c.fsd and their kin
+                what = _FLOATING
             raise LiftError(
                 address,
                 f".word {bits:#010x}" if size == 4 else f".half {bits:#06x}",
