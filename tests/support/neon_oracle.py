@@ -34,6 +34,7 @@ FPU_SPACES = (
     "cccc1110 1r110101 ....101k k1000000",  # vcmp with zero
     "cccc1110 kkkk.... ....101k rkk10000",  # transfers
     "cccc1110 111kk00k ....1010 00010000",  # special registers
+    "cccc1110 111kk00k ....1010 rrr1rrr.",  # ... with reserved bits set
     "cccc1100 010k.... ....101k 00k1....",  # pairs
     "cccc110k krkk.... ....101k rrrrk..k",  # loads and stores
 )

@@ -90,7 +90,7 @@ STRUCTURE = Group("11110100 k.k0.... ....kk.. ........")  # one structure, load,
 
 PAIR = Group("1110 1100010k .... .... 101. kk.k....", Kind.VECTOR_TRANSFER, _width_in_bit_8)  # to core, 001
 MEMORY = Group("1110 110kk.k. .... .... 101. ........", prepare=_width_in_bit_8)  # P, U, W
-TRANSFER = Group("1110 1110kkkk .... .... 101k .kk1....", Kind.VECTOR_TRANSFER)  # A, to core, C, B
+TRANSFER = Group("1110 1110kkkk .... .... 101k kkk10000", Kind.VECTOR_TRANSFER)  # A, to core, C, N, B
 FLOAT = Group("1110 1110k.kk kkkk .... 101k kk.0....", prepare=_precision)  # opc1, opc2, double, opc3
 
 GROUPS = (

@@ -37,12 +37,12 @@ def _size_and_lane(v: Encoding) -> tuple[int, int]:
     return 32, field >> 2
 
 
-@TRANSFER("000 0 0 00")
+@TRANSFER("000 0 0 . 00")
 def vmov_to_single(v: Encoding) -> None:
     v.write(v.n(SINGLE), _from_core(v, 12))
 
 
-@TRANSFER("000 1 0 00")
+@TRANSFER("000 1 0 . 00")
 def vmov_from_single(v: Encoding) -> None:
     v.builder.write(v.core_register(12), v.builder.operand(Role.SECOND, *v.read(v.n(SINGLE), SINGLE)))
 
@@ -65,7 +65,7 @@ def vmov_from_pair(v: Encoding) -> None:
         v.builder.write(target, value)
 
 
-@TRANSFER("0.. 0 1 ..")
+@TRANSFER("0.. 0 1 . ..")
 def vmov_to_lane(v: Encoding) -> None:
     size, lane = _size_and_lane(v)
     if size < 32:
@@ -73,7 +73,7 @@ def vmov_to_lane(v: Encoding) -> None:
     write_lane(v, v.n(), size, lane, *_from_core(v, 12))
 
 
-@TRANSFER("... 1 1 ..")
+@TRANSFER("... 1 1 . ..")
 def vmov_from_lane(v: Encoding) -> None:
     size, lane = _size_and_lane(v)
     source = v.read(v.n())
@@ -85,21 +85,21 @@ def vmov_from_lane(v: Encoding) -> None:
     v.builder.write(v.core_register(12), value)
 
 
-@TRANSFER("10. 0 1 00", size=32)
-@TRANSFER("10. 0 1 01", size=16)
-@TRANSFER("11. 0 1 00", size=8)
+@TRANSFER("10. 0 1 . 00", size=32)
+@TRANSFER("10. 0 1 . 01", size=16)
+@TRANSFER("11. 0 1 . 00", size=8)
 def vdup_core(v: Encoding, size: int) -> None:
     v.needs_neon()
     v.write(v.n(), broadcast(v, elements(_from_core(v, 12), size)[0], QUAD if v.bit(21) else DOUBLE))
 
 
-@TRANSFER("111 0 0 00")
+@TRANSFER("111 0 0 0 00")
 def vmsr(v: Encoding) -> None:
     _check_special_register(v, _CONTROL_REGISTERS)
     _from_core(v, 12)
 
 
-@TRANSFER("111 1 0 00")
+@TRANSFER("111 1 0 0 00")
 def vmrs(v: Encoding) -> None:
     _check_special_register(v, _CONTROL_REGISTERS | _FEATURE_REGISTERS)
     if v.bits(15, 12) == PC and v.bits(19, 16) == _FPSCR:
