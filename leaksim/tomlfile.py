@@ -161,11 +161,11 @@ def read_text(path: Path) -> str:
         raise LeaksimError(f"{path} is larger than the limit of {MAX_BYTES >> 20} MiB for a text file.")
     try:
         text = data.decode(_encoding(data))
-    except UnicodeDecodeError as error:
+    except UnicodeDecodeError:
         # Old code pages are harmless in comments, and a guess anywhere else could change a name.
         text = data.decode("utf-8-sig", errors="replace")
-        if re.search(r"^[^#\n]*\ufffd", text, re.MULTILINE):
-            line = data.count(b"\n", 0, error.start) + 1
+        if found := re.search(r"^[^#\n]*\ufffd", text, re.MULTILINE):
+            line = text.count("\n", 0, found.start()) + 1
             raise LeaksimError(f"{path}: line {line} is not UTF-8 text. Save the file as UTF-8.") from None
     return re.sub(r"\r+\n|\r", "\n", text).removesuffix("\x1a")
 

@@ -48,7 +48,7 @@ class Script:
         return call
 
     def as_bytes(self, result: object, count: int, what: str, length: int | None = None) -> Bytes:
-        """An array of integers with one row for each trace, as rows of little-endian bytes."""
+        """An array of integers with one row for each trace, as rows of the bytes that it holds."""
         if not isinstance(result, np.ndarray) or result.dtype.kind not in "iu":
             found = f"an array of {result.dtype}" if isinstance(result, np.ndarray) else type(result).__name__
             raise LeaksimError(f"{self.path}: {what} must be a NumPy array of integers, not {found}.")
@@ -56,7 +56,7 @@ class Script:
             raise LeaksimError(
                 f"{self.path}: {what} has shape {result.shape}, but needs a row for each of {count} traces."
             )
-        rows = np.ascontiguousarray(result, result.dtype.newbyteorder("<")).reshape(count, -1).view(np.uint8)
+        rows = np.ascontiguousarray(result).reshape(count, -1).view(np.uint8)
         if length is not None and rows.shape[1] != length:
             raise LeaksimError(
                 f"{self.path}: {what} has {rows.shape[1]} bytes for each trace ({result.dtype}, shape "

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from leaksim.harness.abi import Abi
 from leaksim.harness.program import FILL_POINTER, FILL_REMAINING, FILL_SINGLES, Program, Stream, set_state
 from leaksim.lift.builder import Builder
-from leaksim.lift.ir import WORD_MASK, Flow, Op, Reg, Value
+from leaksim.lift.ir import Flow, Op, Reg, Value
 from leaksim.scenario.records import Draw, Fill, Stub
 
 _WORDS_PER_STEP = (32, 4, 1)
@@ -36,15 +38,15 @@ def emit_stub(program: Program, stub: Stub, entry: int, size: int, stream: Strea
 
 
 def _return(builder: Builder, abi: Abi, stub: Stub, stream: Stream | None) -> None:
-    result: list[Value] = []
+    result: Sequence[Value]
     if isinstance(stub.returns, Draw):
         assert stream is not None
         result, drawn = _draw(builder, stub.returns, stream)
         stream.advance(builder, drawn)
-    elif stub.returns is not None:
-        result = [stub.returns & WORD_MASK, stub.returns >> 32]
-    # Both words are always set: the caller may expect 64 bits, and may not rely on the second otherwise.
-    for register, value in zip(abi.arguments, [*result, 0][:2] if result else [], strict=False):
+    else:
+        result = stub.returns
+    # No other register changes, since a compiler may know which ones the real function leaves alone.
+    for register, value in zip(abi.arguments, result, strict=False):
         builder.write(register, value)
     builder.branch(Reg(abi.link), Flow.RETURN)
 

@@ -90,7 +90,9 @@ def _variables(role: str, texts: Sequence[str]) -> list[tuple[str, dict[str, obj
         size = _SIZE.search(rest) if not rest.lower().startswith("0x") or ":" in rest else None
         places = [place for place in re.split(r"[\s,]+", rest[: size.start()] if size else rest) if place]
         widths = [_register_bytes(place) for place in places]
-        if not (size or (widths and all(widths))) or not (name or places):
+        if not size and any(widths) and not all(widths):
+            raise LeaksimError(f"--{role} {text}: '{places[widths.index(0)]}' is not a register.")
+        if not (size or any(widths)) or not (name or places):
             raise LeaksimError(
                 f"--{role} {text}: give registers (x=r0,r1), a symbol with its bytes and shares "
                 "(key=key_shares:16x2), or bytes and shares to allocate and pass with --arg (key=16x2)."
@@ -116,7 +118,7 @@ def _register_bytes(place: str) -> int:
 
 def _argument(text: str) -> object:
     size, colon, value = text.strip().partition(":")
-    return {size.lower(): value} if colon else text
+    return {size.lower(): value} if colon else text.strip()
 
 
 def _window(text: str) -> dict[str, object]:

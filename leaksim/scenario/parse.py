@@ -39,9 +39,12 @@ def parse_scenario(table: Table, name: str, path: Path | None, firmware: Path | 
     if table.get("format", FORMAT).integer(1, 1 << 32) != FORMAT:
         raise table["format"].error(f"this leaksim reads format {FORMAT}. Upgrade it.")
     table.only(*_KEYS)
+    _check_strays(table)
     folder = path.parent if path else Path()
     inputs = variables.read_inputs(table.table("inputs"))
-    outputs = variables.read_outputs(table.table("outputs"), table.table("inputs"))
+    calls = _calls(table)
+    buffers = [*table.table("buffers"), *(call.returns for call in calls if call.returns)]
+    outputs = variables.read_outputs(table.table("outputs"), table.table("inputs"), buffers)
     fewest_shares = min((v.shares for v in inputs if v.role is Role.SECRET), default=1)
     scenario = Scenario(
         name=name,
@@ -55,7 +58,7 @@ def parse_scenario(table: Table, name: str, path: Path | None, firmware: Path | 
         order=table.get("order", fewest_shares - 1).integer(0, MAX_SHARES),
         traces=table["traces"].integer(1, 1 << 40) if "traces" in table else None,
         expect={key: item.choice(_VERDICTS) for key, item in table.table("expect").items()},
-        calls=_calls(table),
+        calls=calls,
         inputs=inputs,
         outputs=outputs,
         vectors=tuple(variables.read_vector(vector, inputs, outputs) for vector in table.tables("vectors")),
@@ -75,6 +78,15 @@ def parse_scenario(table: Table, name: str, path: Path | None, firmware: Path | 
     )
     _check_names(table, scenario)
     return scenario
+
+
+def _check_strays(table: Table) -> None:
+    """TOML puts a key that was added at the end of a file into the last table."""
+    inner = [table.table("build"), table.table("expect")]
+    inner += [item.table() for key in ("inputs", "outputs") for _, item in table.table(key).items()]
+    for part in inner:
+        if strays := [key for key in part if key in _KEYS and key != "core"]:
+            raise part.error(f"'{strays[0]}' belongs at the top of the file, before the first [table].")
 
 
 def _path(item: Item, folder: Path) -> Path:

@@ -194,7 +194,8 @@ class Fill:
 class Stub:
     name: str
     at: Pointer
-    returns: int | Draw | None
+    returns: tuple[int, ...] | Draw
+    """The words of a constant, of which there may be none."""
     fill: Fill | None
 
     @property

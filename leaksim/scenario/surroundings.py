@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 
+from leaksim.lift.ir import WORD_MASK
 from leaksim.scenario import values
 from leaksim.scenario.records import (
     MAX_MEMORY_BYTES,
@@ -79,12 +80,16 @@ def read_stub(name: str, item: Item) -> Stub:
     return Stub(name, values.pointer(Item(name, item.origin, item.path)), returns, fill)
 
 
-def _result(table: Table) -> int | Draw | None:
+def _result(table: Table) -> tuple[int, ...] | Draw:
     bounds = [key for key in ("bits", "below") if key in table]
     if not isinstance(table.data.get("returns"), str):
-        if bounds:
-            raise table[bounds[0]].error('this only applies together with returns = "random".')
-        return table["returns"].integer(-(1 << 63), (1 << 64) - 1) if "returns" in table else None
+        if "below" in table:
+            raise table["below"].error('this only applies together with returns = "random".')
+        if "returns" not in table and not bounds:
+            return ()
+        bits = table.get("bits", 32).integer(1, 64)
+        constant = table["returns"].integer(-(1 << bits - 1), (1 << bits) - 1)
+        return tuple(constant >> shift & WORD_MASK for shift in range(0, bits, 32))
     table["returns"].choice(["random"])
     if len(bounds) > 1:
         raise table.error("give either 'bits' or 'below'.")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -57,17 +57,17 @@ def read_inputs(tables: Table) -> tuple[Input, ...]:
     return tuple(inputs)
 
 
-def read_outputs(tables: Table, inputs: Table) -> tuple[Output, ...]:
+def read_outputs(tables: Table, inputs: Table, buffers: Collection[str]) -> tuple[Output, ...]:
     outputs = []
     for name, item in tables.items():
         table = item.table().only(*_SHAPE_KEYS, "at", "released", "decode", "stored")
         if "stored" in table and "decode" not in table:
             raise table["stored"].error("this only applies together with 'decode'.")
         source = table.data.get("at", name)
-        if "bytes" not in table and isinstance(source, str) and source in inputs:
-            item = _in_place_of(inputs[source].table(), source, table)
-        elif "at" not in table and name in inputs:
-            item = Item({**table.data, "at": inputs.table(name).data.get("at", name)}, item.origin, item.path)
+        if isinstance(source, str) and source in inputs:
+            item = _in_place_of(inputs.table(source), source, table)
+        elif name in buffers:
+            item = Item({"at": name, **table.data}, item.origin, item.path)
         outputs.append(
             Output(
                 **_common(name, item),
@@ -93,10 +93,10 @@ def read_vector(table: Table, inputs: Sequence[Input], outputs: Sequence[Output]
 
 
 def _in_place_of(source: Table, name: str, output: Table) -> Item:
-    """An output that takes its place and shape from an input, except for what it says itself."""
-    if "encode" in source and "decode" not in output:
+    """An output that takes its place from an input and, unless it gives its own size, its shape too."""
+    shape = {key: value for key, value in source.data.items() if key in _SHAPE_KEYS and "bytes" not in output}
+    if shape and "encode" in source and "decode" not in output:
         raise output.error(f"the input '{name}' has 'encode', so give 'decode' or the output's own 'bytes'.")
-    shape = {key: value for key, value in source.data.items() if key in _SHAPE_KEYS}
     return Item({**shape, **output.data, "at": source.data.get("at", name)}, output.origin, output.path)
 
 

@@ -88,14 +88,19 @@ class Result:
 class Bench:
     def __init__(self, folder):
         self.folder = folder
+        self._built = {}
 
-    def prepare(self, scenario, source, core="cortex-m4", suffix=".S", python=None, keep=()):
-        elf = build_elf(self.folder, source, core, suffix=suffix, keep=keep)
+    def prepare(self, scenario, source, core="cortex-m4", suffix=".S", python=None, keep=("area",)):
+        if (source, core) not in self._built:
+            name = f"firmware{len(self._built)}"
+            self._built[source, core] = build_elf(
+                self.folder, source, core, suffix=suffix, keep=keep, name=name
+            )
         if python is not None:
             (self.folder / "code.py").write_text(python)
             scenario = f'python = "code.py"\n{scenario}'
         (self.folder / "scenario.toml").write_text(scenario)
-        return prepare(resolve(self.folder / "scenario.toml", elf=elf))
+        return prepare(resolve(self.folder / "scenario.toml", elf=self._built[source, core]))
 
     def run(self, scenario, source, core="cortex-m4", count=2, **more):
         harness = self.prepare(scenario, source, core, **more)
@@ -112,6 +117,6 @@ class Bench:
         return Result(harness, batch, machines, np.array(rows, np.uint32))
 
 
-@pytest.fixture
-def bench(tmp_path):
-    return Bench(tmp_path)
+@pytest.fixture(scope="module")
+def bench(tmp_path_factory):
+    return Bench(tmp_path_factory.mktemp("bench"))
