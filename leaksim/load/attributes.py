@@ -45,6 +45,11 @@ def uses_hard_float(elf: ElfFile) -> bool:
     return bool(flagged) or _arm_attributes(elf).get("TAG_ABI_VFP_ARGS") == 1
 
 
+def uses_soft_float(elf: ElfFile) -> bool:
+    """Assembly usually states neither convention. Compilers always state a number model."""
+    return bool(_arm_attributes(elf).get("TAG_ABI_FP_NUMBER_MODEL")) and not uses_hard_float(elf)
+
+
 def _has_arm_state(elf: ElfFile) -> bool:
     if states := {entry.name[:2] for entry in elf.symbols} & {"$a", "$t"}:
         return "$a" in states

@@ -111,10 +111,8 @@ def _link(elf: ElfFile, core: Core, keep: tuple[str, ...]) -> ElfFile:
 
     exported = [entry.name for entry in elf.symbols if entry.is_global]
     names = tuple(dict.fromkeys([*keep, *exported, *sorted(elf.called())]))
-    flags = ("-Wl,--no-gc-sections",)
-    soft = ("-mfloat-abi=softfp",) if "fpu" in core.features and not uses_hard_float(elf) else ()
     try:
-        linked = build(Build((elf.path,), core, names, flags + soft))
+        linked = build(Build((elf.path,), core, names, ("-Wl,--no-gc-sections",)))
     except LeaksimError as error:
         raise LeaksimError(
             f"{elf.path} is an object file that is not linked yet. "

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -80,6 +81,8 @@ class Compiler:
         flags = [*(f"-I{folder}" for folder in spec.include), f"-I{source.parent}"]
         if source.suffix != ".s":
             flags += [f"-D{name}={value}" for name, value in spec.defines.items()]
+        elif source.read_bytes().startswith(codecs.BOM_UTF8):
+            flags += ["-x", "assembler-with-cpp"]  # only the preprocessor skips a byte order mark
         return self._compile(source, output, ["-g", *flags, *split_flags(spec.flags)[0]])
 
     def compile_support(self, source: Path, output: Path) -> set[Path]:

@@ -15,7 +15,7 @@ from leaksim.errors import LeaksimError, suggestion
 from leaksim.toolchain.build import Build
 from leaksim.toolchain.compiler import Compiler, split_flags
 from leaksim.toolchain.inputs import SOURCE_SUFFIXES
-from leaksim.toolchain.objects import Names, check_compiled, check_prebuilt, survey
+from leaksim.toolchain.objects import Names, check_compiled, check_prebuilt, is_soft_float, survey
 from leaksim.toolchain.programs import ToolError, need_zig, run
 from leaksim.toolchain.runtime import STRING_FUNCTIONS, arithmetic_library, string_object, trap_object
 
@@ -27,12 +27,16 @@ _ARITHMETIC_HELPER = re.compile(r"__aeabi_\w+|__gnu_\w+|__\w+[sdt][if]\d?")
 
 def compile_and_link(compiler: Compiler) -> tuple[Path, set[Path]]:
     """The ELF file in the compiler's workspace, and the files that were read for it."""
-    try:
+    if "-mfloat-abi=hard" not in compiler.target_flags():
         return _compile_and_link(compiler)
-    except ToolError as error:
-        if "VFP" not in error.output or "-mfloat-abi=hard" not in compiler.target_flags():
-            raise
-    # A prebuilt input passes floating-point arguments in core registers, so the rest must too.
+    # When a prebuilt input passes floating-point arguments in core registers, the rest must too.
+    # LLD does not always notice a mismatch, and only the linker looks into archives.
+    if not any(is_soft_float(path) for path in compiler.spec.sources if path.suffix not in SOURCE_SUFFIXES):
+        try:
+            return _compile_and_link(compiler)
+        except ToolError as error:
+            if "VFP" not in error.output:
+                raise
     spec = replace(compiler.spec, flags=(*compiler.spec.flags, "-mfloat-abi=softfp"))
     return _compile_and_link(replace(compiler, spec=spec))
 

@@ -9,5 +9,6 @@ SECTIONS {
     .rodata : ALIGN(4) { *(.rodata .rodata.* .srodata .srodata.*) } > FLASH
     .data : ALIGN(4) { *(.data .data.* .sdata .sdata.*) } > RAM
     .bss : ALIGN(4) { *(.sbss .sbss.* .bss .bss.* COMMON) } > RAM
+    .other_data : ALIGN(4) { INPUT_SECTION_FLAGS (SHF_ALLOC & SHF_WRITE) *(*) } > RAM
     /DISCARD/ : { *(.ARM.exidx* .ARM.extab* .eh_frame) }
 }

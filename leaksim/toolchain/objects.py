@@ -8,6 +8,7 @@ from pathlib import Path
 
 from leaksim.cores import Core
 from leaksim.errors import LeaksimError
+from leaksim.load.attributes import uses_soft_float
 from leaksim.load.elf import ElfFile
 from leaksim.load.limits import read_file
 
@@ -43,6 +44,11 @@ def check_prebuilt(path: Path, core: Core) -> None:
         )
     else:
         elf.check_core(core)
+
+
+def is_soft_float(path: Path) -> bool:
+    elf = _open(path)
+    return elf is not None and uses_soft_float(elf)
 
 
 def check_compiled(path: Path, source: Path) -> None:

@@ -138,7 +138,7 @@ def test_unicorn_agrees_on_which_encodings_are_legal():
             (instruction,) = RiscvLifter().lift(address, code, False)
         except LiftError as error:
             counts["refused"] += 1
-            # Unicorn also takes atomics, floating point, more CSRs, RV64's wide shifts and a reserved group.
+            # Unicorn also takes atomics, floating point, more CSRs, some of RV64 and a reserved group.
             excused = any(word in str(error) for word in ("atomic", "floating", "CSR")) or is_tolerated(code)
             assert machine.trapped or excused, str(error)
         else:
@@ -151,7 +151,13 @@ def test_unicorn_agrees_on_which_encodings_are_legal():
 
 def is_tolerated(code):
     bits = int.from_bytes(code, "little")
-    patterns = ((0xF003, 0x1002), (0xF803, 0x9001), (0x0200307F, 0x02001013), (0xE003, 0x8000))
+    patterns = (
+        (0xF003, 0x1002),
+        (0xF803, 0x9001),
+        (0x0200307F, 0x02001013),
+        (0xE003, 0x8000),
+        (0xFC03, 0x9C01),
+    )
     return any(bits & mask == match for mask, match in patterns)
 
 

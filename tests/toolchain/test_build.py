@@ -161,6 +161,31 @@ def test_a_linker_script_places_the_code(tmp_path, gcc):
 
 
 @both_compilers
+def test_variables_in_a_section_of_their_own_go_to_ram(tmp_path, gcc):
+    source = '__attribute__((section(".secrets"))) int key = 7; int f(void) { return key; }'
+    elf = build_elf(tmp_path, source, suffix=".c", compiler=compiler(gcc))
+    assert (load_image(elf).symbol("key").address, call(elf)) == (0x20000000, 7)
+
+
+@both_compilers
+@pytest.mark.parametrize("suffix", [".S", ".s"])
+def test_assembly_saved_with_a_byte_order_mark_and_crlf(tmp_path, suffix, gcc):
+    source = "\ufeff" + function("nop\nadds r0, #1").replace("\n", "\r\n")
+    elf = build_elf(tmp_path, source, suffix=suffix, compiler=compiler(gcc))
+    assert (call(elf, 1), load_image(elf).locate(0x08000002).line) == (2, 2)
+
+
+def test_the_build_follows_the_float_abi_of_a_prebuilt_object(tmp_path):
+    gcc = gcc_for("cortex-m4")
+    (tmp_path / "soft.c").write_text("float g(int unused, float x) { return x; }")
+    programs.run("compile", [*gcc, "-mcpu=cortex-m4", "-mthumb", "-O2", "-c", "soft.c"], tmp_path)
+    (tmp_path / "main.c").write_text("float g(int, float); int f(int x) { return g(0, x + 1) * 2; }")
+    for chosen in (gcc, None):
+        spec = Build((tmp_path / "main.c", tmp_path / "soft.o"), M4, ("f",), compiler=chosen)
+        assert call(build(spec), 20) == 42
+
+
+@both_compilers
 def test_kept_names_may_be_local_or_unknown(tmp_path, gcc):
     source = ".syntax unified\n.thumb\nf: bx lr\n.data\nkey: .word 1\n"
     image = load_image(build_elf(tmp_path, source, keep=["key", "kye", "-a b,@c"], compiler=compiler(gcc)))
