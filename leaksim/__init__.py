@@ -1,1 +1,36 @@
-"""An instruction-level power-leakage simulator for masked cryptographic firmware."""
+"""An instruction-level power-leakage simulator for masked cryptographic firmware.
+
+The names here are the public API. Everything in a submodule may change.
+"""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from leaksim.api import run as run
+    from leaksim.errors import LeaksimError as LeaksimError
+    from leaksim.report.records import Finding as Finding
+    from leaksim.report.records import Report as Report
+    from leaksim.report.records import Verdict as Verdict
+    from leaksim.scenario.flags import Flags as Flags
+
+__version__ = "0.1.0"
+
+# Imported on first use, so that `leaksim --help` does not wait for NumPy and Unicorn.
+_HOMES = {
+    "run": "api",
+    "LeaksimError": "errors",
+    "Finding": "report.records",
+    "Report": "report.records",
+    "Verdict": "report.records",
+    "Flags": "scenario.flags",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'leaksim' has no attribute '{name}'")
+    return getattr(import_module(f"leaksim.{_HOMES[name]}"), name)

@@ -1,0 +1,5 @@
+import sys
+
+from leaksim.cli.main import main
+
+sys.exit(main())

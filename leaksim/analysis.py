@@ -1,0 +1,214 @@
+"""Takes a scenario through every stage, to its report."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from leaksim.execute.simulator import Simulator
+from leaksim.explain.findings import findings_of, site_of
+from leaksim.harness.prepare import prepare
+from leaksim.leak.files import load_model
+from leaksim.leak.model import CONTROL_FLOW
+from leaksim.options import OnProgress, Options, Progress
+from leaksim.report.records import Coverage, Finding, Notice, Report, Site
+from leaksim.scenario.records import Scenario
+from leaksim.stats import thresholds
+from leaksim.stats.audits import audit, check_known_answers
+from leaksim.stats.classes import GROUPS, group_sizes, input_classes
+from leaksim.stats.leaks import Keys, merged
+from leaksim.stats.plan import OrderPlan, plan_order, survey
+from leaksim.stats.search import Outcome, Search, Task
+
+_SITES_IN_A_NOTICE = 32
+
+
+def simulator_for(scenario: Scenario, options: Options) -> Simulator:
+    harness = prepare(scenario)
+    model = load_model(options.model or scenario.model or harness.setup.image.core.model)
+    # The scenario's switches are for its own model, and another one need not have those components.
+    switches = {n: on for n, on in scenario.components.items() if n in model.components or not options.model}
+    return Simulator(harness, model.switched({**switches, **options.components}), options.engine)
+
+
+def analyse(simulator: Simulator, options: Options, progress: OnProgress | None = None) -> Report:
+    report = _Analysis(simulator, options, progress or (lambda _: None)).report()
+    if report.engines.mismatches and simulator.engine != "unicorn":
+        # Only the compared lanes were corrected, so the reference engine has to do it all.
+        return analyse(Simulator(simulator.harness, simulator.model, "unicorn", simulator), options, progress)
+    return report
+
+
+class _Analysis:
+    def __init__(self, simulator: Simulator, options: Options, progress: OnProgress) -> None:
+        self._simulator = simulator
+        self._options = options
+        self._progress = progress
+        self._scenario = simulator.harness.scenario
+        self._classes = input_classes(self._scenario, options.seed, textbook=options.textbook)
+        self._findings: list[Finding] = []
+        self._coverage: list[Coverage] = []
+        self._doubts: list[Notice] = []
+        self._warnings: list[Notice] = []
+
+    def report(self) -> Report:
+        simulator, options, scenario = self._simulator, self._options, self._scenario
+        self._progress(Progress("lifting", 0))
+        check_known_answers(simulator)
+        seen = survey(simulator, self._classes[-1])
+        plans = [plan_order(seen, order, options.span) for order in range(1, options.order + 1)]
+        default_traces = GROUPS * thresholds.default_group_size(options.order, seen.probe_words)
+        traces = options.traces or (scenario.traces if options.order == 1 else None) or default_traces
+        if not self._classes[0].secrets:
+            self._doubts.append(
+                Notice("no-secret", 'no input is secret. Give one role = "secret", or use --secret.')
+            )
+        instructions = self._test(plans, traces)
+        self._audit(instructions, traces)
+        self._note_engines()
+        image, model = simulator.harness.setup.image, simulator.model
+        return Report(
+            scenario=scenario.name,
+            elf=image.path.name,
+            elf_sha256=image.sha256,
+            core=image.core.name,
+            model=model.name,
+            components={
+                **{component.name: component.description for component in model.enabled},
+                CONTROL_FLOW: "whether an instruction runs, and where a branch goes",
+            },
+            seed=options.seed,
+            traces=traces,
+            classes=len(self._classes),
+            order=options.order,
+            claimed_order=scenario.order,
+            instructions_per_trace=round(instructions / traces),
+            outputs_checked=simulator.harness.checks_outputs,
+            findings=tuple(sorted(self._findings, key=lambda f: (f.order, f.address, f.component))),
+            coverage=tuple(self._coverage),
+            doubts=tuple(self._doubts),
+            warnings=tuple(self._warnings),
+            not_covered=self._not_covered(plans),
+            engines=simulator.log(),
+        )
+
+    def _test(self, plans: Sequence[OrderPlan], traces: int) -> int:
+        """Tests each order, and returns the number of instructions in all traces."""
+        sizes = group_sizes(traces, len(self._classes))
+        lower: list[Keys] = []
+        instructions = 0
+        for plan in plans:
+            advance = self._start(plan, traces)
+            is_last = plan is plans[-1]
+            search = Search(
+                plan, len(self._classes), tuple(lower), not is_last, self._options.textbook, advance
+            )
+            tasks = [Task(c, sizes[c.index], part) for c in self._classes for part in range(plan.parts)]
+            outcomes = self._simulator.map(search.run, tasks, plan.jobs(self._options.jobs))
+            lower.append(np.unique(np.concatenate([outcome.keys for outcome in outcomes])))
+            leaks = merged([outcome.leaks for outcome in outcomes])
+            self._findings += findings_of(leaks, self._simulator.program, self._classes)
+            self._cover(plan, outcomes, traces)
+            instructions = instructions or sum(outcome.instructions for outcome in outcomes)
+        return instructions
+
+    def _start(self, plan: OrderPlan, traces: int) -> Callable[[float], None]:
+        stage, lock, done = Progress(f"order {plan.order}", 0), threading.Lock(), 0.0
+        estimate = (
+            f"order {plan.order} tests about {plan.statistics:,} combinations on {traces:,} traces, "
+            f"in {plan.parts} {'pass' if plan.parts == 1 else 'passes'} of {plan.job_bytes // 10**6 + 1:,} MB a job"
+        )
+        self._progress(replace(stage, estimate=estimate if plan.order > 1 else None))
+
+        def advance(screened: float) -> None:
+            nonlocal done
+            with lock:
+                done += screened / (traces * plan.parts)
+                self._progress(replace(stage, done=min(done, 1.0)))
+
+        return advance
+
+    def _cover(self, plan: OrderPlan, outcomes: Sequence[Outcome], traces: int) -> None:
+        by_class = [outcomes[first : first + plan.parts] for first in range(0, len(outcomes), plan.parts)]
+        untested = max(sum(outcome.untested for outcome in parts) for parts in by_class)
+        self._coverage.append(
+            Coverage(
+                plan.order,
+                plan.window,
+                max(sum(outcome.tested for outcome in parts) for parts in by_class),
+                untested,
+                max(outcome.threshold for outcome in outcomes),
+                max(outcome.detectable for outcome in outcomes),
+            )
+        )
+        if not untested or self._too_few(traces):
+            return
+        missed = sum(outcome.untested_samples for outcome in outcomes)
+        share = missed / (missed + sum(outcome.tested_samples for outcome in outcomes))
+        message = (
+            f"{untested:,} {'probes' if plan.order == 1 else 'combinations'} on rare paths had under "
+            f"{thresholds.ENOUGH_SAMPLES} samples a group and are untested ({share:.2%} of all samples). "
+            "Raise --traces to reach them."
+        )
+        notice = Notice(
+            "untested", message, self._sites(set().union(*(o.untested_addresses for o in outcomes)))
+        )
+        (self._doubts if share > thresholds.LARGEST_UNTESTED_SHARE else self._warnings).append(notice)
+
+    def _too_few(self, traces: int) -> int:
+        """The traces that a pass needs, if these are fewer, and otherwise 0."""
+        needed = 2 * len(self._classes) * thresholds.FEWEST_TRACES[self._options.order]
+        return needed if traces < needed else 0
+
+    def _audit(self, instructions: int, traces: int) -> None:
+        if needed := self._too_few(traces):
+            message = f"{traces:,} traces are too few for a pass at order {self._options.order}. Use --traces {needed} or more."
+            self._doubts.append(Notice("too-few-traces", message))
+        if not instructions:
+            message = (
+                "no instruction ran inside the window. Check that its start is reached, and before its stop."
+            )
+            self._doubts.append(Notice("empty-window", message))
+        elif self._classes[0].secrets:
+            self._progress(Progress("audits", 0))
+            result = audit(self._simulator, self._classes[-1])
+            self._doubts += result.doubts
+            self._warnings += result.warnings
+            bound = self._simulator.program.bound.values()
+            if not any(not event.silent for _, events in bound for event in events):
+                message = f"the model {self._simulator.model.name} takes no value from this code. Switch a component on."
+                self._doubts.append(Notice("no-probe", message))
+
+    def _note_engines(self) -> None:
+        log = self._simulator.log()
+        if log.opaque:
+            message = "the lane engine cannot replay some instructions, so traces ran under Unicorn, which is slower."
+            self._warnings.append(Notice("unicorn-only", message, self._sites(log.opaque)))
+        if log.mismatches:
+            message = (
+                "the lifted form disagrees with Unicorn, whose results were used. "
+                "Unless the code modifies itself, that is a bug in leaksim."
+            )
+            self._doubts.append(Notice("engine-mismatch", message, self._sites(log.mismatches)))
+
+    def _not_covered(self, plans: Sequence[OrderPlan]) -> tuple[str, ...]:
+        model, order = self._simulator.model, self._options.order
+        limits = [
+            "probing security: the test compares mean weights"
+            if order == 1
+            else "probing security: the test compares moments of weights",
+            f"orders above {order}",
+        ]
+        if window := plans[-1].window:
+            limits.append(f"combinations of points {window} or more instructions apart")
+        if off := [component.name for component in model.components.values() if not component.enabled]:
+            limits.append(f"components that are switched off: {', '.join(off)}")
+        if self._scenario.window is not None:
+            limits.append("code outside the scenario's window")
+        return (*limits, *model.blind_spots)
+
+    def _sites(self, addresses: Iterable[int]) -> tuple[Site, ...]:
+        return tuple(site_of(self._simulator.program, a) for a in sorted(addresses)[:_SITES_IN_A_NOTICE])

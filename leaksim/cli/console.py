@@ -1,0 +1,77 @@
+"""Output to the terminal: coloured there, plain in a pipe."""
+
+from __future__ import annotations
+
+import os
+import sys
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+
+from rich.console import Console
+from rich.text import Text
+
+from leaksim.options import OnProgress, Progress
+
+_QUIET_SECONDS = 0.7
+
+
+def show(lines: Iterable[Text]) -> None:
+    console = Console(soft_wrap=True, highlight=False)
+    if console.is_terminal:
+        with console.capture() as captured:
+            console.print(Text("\n").join(lines))
+        write(captured.get())
+    else:
+        write("".join(f"{line.plain}\n" for line in lines))
+
+
+def write(text: str) -> None:
+    encoding = sys.stdout.encoding or "utf-8"
+    try:
+        sys.stdout.write(text.encode(encoding, "backslashreplace").decode(encoding))
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # The reader has seen enough, as `head` does. The exit code must still be the verdict's.
+        with suppress(OSError):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+@contextmanager
+def progress_bar() -> Iterator[OnProgress]:
+    """A bar on standard error that appears once a run turns out to be long. A pipe gets the estimates alone."""
+    if not sys.stderr.isatty():
+        yield _print_estimate
+        return
+    from rich import progress
+
+    bar = progress.Progress(
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.TaskProgressColumn(),
+        progress.TimeRemainingColumn(),
+        console=Console(stderr=True),
+        transient=True,
+    )
+    task, started, stage = bar.add_task("", total=1), time.monotonic(), ""
+
+    def update(state: Progress) -> None:
+        nonlocal stage
+        if state.estimate:
+            bar.console.print(Text(state.estimate, "dim"), soft_wrap=True)
+        if state.stage != stage:
+            stage = state.stage
+            bar.reset(task, description=stage)
+        bar.update(task, completed=state.done)
+        if time.monotonic() - started > _QUIET_SECONDS and not bar.finished:
+            bar.start()
+
+    try:
+        yield update
+    finally:
+        bar.stop()
+
+
+def _print_estimate(state: Progress) -> None:
+    if state.estimate:
+        print(state.estimate, file=sys.stderr)

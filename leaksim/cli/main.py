@@ -1,0 +1,83 @@
+"""The entry point: picks a command, and turns every failure into one message and exit code 2."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import sys
+import traceback
+from collections.abc import Sequence
+from importlib import import_module
+from typing import NoReturn
+
+from leaksim import __version__
+from leaksim.errors import LeaksimError, suggestion
+from leaksim.wording import printable
+
+COULD_NOT_RUN = 2
+INTERRUPTED = 130
+
+COMMANDS = {
+    "run": "find the instructions that recombine shares",
+    "examples": "list the bundled scenarios",
+}
+"""Each is a module of this package with `configure(parser)` and `execute(arguments) -> int`."""
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise LeaksimError(f"{message}. See '{self.prog} --help'.")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    # NumPy would start a thread per core, at a cost in time and address space, for products that we never take.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    try:
+        return _dispatch(list(sys.argv[1:] if argv is None else argv))
+    except KeyboardInterrupt:
+        print("interrupted", file=sys.stderr)
+        return INTERRUPTED
+    except LeaksimError as error:
+        message = str(error)
+    except MemoryError:
+        message = "out of memory. Use fewer --jobs, or a narrower window."
+    except SystemExit:
+        raise
+    except BaseException as error:  # a Rust panic is no Exception, and exit code 1 would read as a leak
+        if os.environ.get("LEAKSIM_TRACEBACK"):
+            traceback.print_exc()
+        message = (
+            f"this is a bug in leaksim ({type(error).__name__}: {error}). LEAKSIM_TRACEBACK=1 shows where."
+        )
+    print("error:", printable(message, keep="\n\t"), file=sys.stderr)
+    return COULD_NOT_RUN
+
+
+def _dispatch(words: list[str]) -> int:
+    parser = Parser(
+        prog="leaksim",
+        description="Finds the instructions that put the shares of a masked cipher back together.",
+        epilog="Exit codes: 0 clean, 1 leaking, 2 could not run, 3 inconclusive.",
+    )
+    parser.add_argument("--version", action="version", version=f"leaksim {__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    parsers = {
+        name: commands.add_parser(
+            name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.", allow_abbrev=False
+        )
+        for name, summary in COMMANDS.items()
+    }
+    if not words:
+        parser.print_help(sys.stderr)
+        return COULD_NOT_RUN
+    if words[0] not in COMMANDS:
+        if words[0].startswith("-"):
+            parser.parse_args(words[:1])
+        raise LeaksimError(
+            f"unknown command '{words[0]}'.{suggestion(words[0], COMMANDS)} See 'leaksim --help'."
+        )
+    # Only the chosen command is imported, to keep start-up short.
+    command, chosen = import_module(f"leaksim.cli.{words[0]}"), parsers[words[0]]
+    command.configure(chosen)
+    status: int = command.execute(chosen.parse_args(words[1:]))
+    return status

@@ -1,0 +1,197 @@
+"""Runs a harness under one model, on as many threads as asked for."""
+
+from __future__ import annotations
+
+import os
+import queue
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+from leaksim import _native
+from leaksim.errors import LeaksimError
+from leaksim.execute import cpu
+from leaksim.execute.faults import explain_fault
+from leaksim.execute.program import Code, Program
+from leaksim.execute.recording import Recording, Run
+from leaksim.execute.setup import Region
+from leaksim.harness.harness import Harness
+from leaksim.harness.inputs import Batch, Group
+from leaksim.leak.model import Model
+from leaksim.options import EngineName
+
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
+
+_LANES = 256
+_CHUNK_TRACES = 4096
+_CHUNK_WORDS = 1 << 21
+
+
+@dataclass(frozen=True, slots=True)
+class EngineLog:
+    on_lanes: int
+    under_unicorn: int
+    compared: int
+    """Traces on lanes that also ran under Unicorn."""
+    opaque: tuple[int, ...]
+    """Instructions that sent traces to Unicorn."""
+    mismatches: tuple[int, ...]
+    """Instructions at which the lifted form and Unicorn differ."""
+
+
+def available_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def simd_level() -> str:
+    levels = _native.simd_levels()
+    chosen = os.environ.get("LEAKSIM_SIMD") or levels[0]
+    if chosen not in levels:
+        raise LeaksimError(f"LEAKSIM_SIMD is '{chosen}', but this processor offers {', '.join(levels)}.")
+    return chosen
+
+
+class Worker:
+    """One thread's engine and tally."""
+
+    def __init__(self, simulator: Simulator, engine: _native.Engine) -> None:
+        self.simulator = simulator
+        self.engine = engine
+        self.tally = _native.Tally()
+
+    def feed(
+        self,
+        side: int,
+        group: Group,
+        traces: int,
+        *,
+        verify: bool = False,
+        advance: Callable[[int], None] | None = None,
+    ) -> None:
+        """Replaces one side of the tally with the first traces of a group."""
+        harness = self.simulator.harness
+        row_words = harness.setup.input_words + harness.setup.output_words + 1
+        chunk = min(max(_CHUNK_WORDS // row_words // _LANES * _LANES, _LANES // 8), _CHUNK_TRACES)
+        self.tally.clear(side)
+        for first in range(0, traces, chunk):
+            batch = harness.draw(group, first, min(chunk, traces - first))
+            with self.simulator.explaining_faults():
+                outputs = self.engine.tally(batch.rows, self.tally, side)
+            if verify:
+                harness.verify(batch, outputs)
+            if advance:
+                advance(len(batch.rows))
+
+    def record(self, batch: Batch, *, values: bool = False, only: Sequence[int] | None = None) -> Recording:
+        """Keeps all samples, or those of the steps with these keys. Memory grows with the batch."""
+        with self.simulator.explaining_faults():
+            outputs, runs = self.engine.record(batch.rows, values, only)
+        return Recording(outputs, tuple(Run(**run) for run in runs))
+
+
+class Simulator:
+    """After an error or an interruption it is spent."""
+
+    def __init__(
+        self, harness: Harness, model: Model, engine: EngineName = "auto", like: Simulator | None = None
+    ) -> None:
+        """`like` is a simulator of the same harness, whose lifted code and memory are reused."""
+        self.harness = harness
+        self.model = model
+        self.engine: EngineName = engine
+        self.program: Program = Program(like.program.code if like else Code(harness.setup), model)
+        self._cancel = _native.Cancel()
+        self._workers: list[Worker] = []
+        self._idle: queue.SimpleQueue[Worker] = queue.SimpleQueue()
+        self._regions: tuple[Region, ...] = like._regions if like else harness.setup.regions
+        self._target = self._new_target()
+        if harness.setup.prologue and not like:
+            self._run_prologue(*harness.setup.prologue)
+
+    def under(self, model: Model) -> Simulator:
+        return Simulator(self.harness, model, self.engine, like=self)
+
+    def map(
+        self, work: Callable[[Worker, _Item], _Result], items: Iterable[_Item], jobs: int
+    ) -> list[_Result]:
+        """Works on other threads, so that this one can take Ctrl-C."""
+
+        def on_a_worker(item: _Item) -> _Result:
+            try:
+                worker = self._idle.get_nowait()
+            except queue.Empty:
+                worker = self._new_worker()
+            try:
+                return work(worker, item)
+            finally:
+                self._idle.put(worker)
+
+        pool = ThreadPoolExecutor(jobs)
+        try:
+            futures = [pool.submit(on_a_worker, item) for item in items]
+            # A wait without a time-out cannot be interrupted on every system.
+            while (state := wait(futures, 0.2, FIRST_EXCEPTION)).not_done:
+                for future in filter(state.done.__contains__, futures):
+                    future.result()
+            return [future.result() for future in futures]
+        except BaseException:
+            self._cancel.set()
+            raise
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+
+    def once(self, work: Callable[[Worker], _Result]) -> _Result:
+        return self.map(lambda worker, _: work(worker), [None], 1)[0]
+
+    def log(self) -> EngineLog:
+        logs = [worker.engine.log() for worker in self._workers]
+        return EngineLog(
+            sum(log["on_lanes"] for log in logs),
+            sum(log["under_unicorn"] for log in logs),
+            sum(log["compared"] for log in logs),
+            tuple(sorted({address for log in logs for address in log["opaque"]})),
+            tuple(sorted({address for log in logs for address in log["mismatches"]})),
+        )
+
+    @contextmanager
+    def explaining_faults(self) -> Iterator[None]:
+        try:
+            yield
+        except _native.Fault as fault:
+            raise explain_fault(fault, self.harness, self.program) from None
+
+    def _new_target(self) -> _native.Target:
+        setup = self.harness.setup
+        core = setup.image.core
+        return _native.Target(
+            cpu.LIBRARY,
+            cpu.cpu_of(core, sum(len(region.data) for region in self._regions if region.executable)),
+            [(r.address, r.size, r.data, r.writable, r.executable) for r in self._regions],
+            [(device.address, device.value, device.random) for device in setup.devices],
+            core.is_arm and "thumb2" not in core.features,
+            setup.start,
+            setup.stop,
+            setup.input_words,
+            setup.output_words,
+            setup.instruction_limit,
+            self._cancel,
+        )
+
+    def _new_worker(self) -> Worker:
+        worker = Worker(
+            self, _native.Engine(self._target, self.program.lift, self.engine != "unicorn", simd_level())
+        )
+        self._workers.append(worker)
+        return worker
+
+    def _run_prologue(self, start: int, row: Sequence[int]) -> None:
+        with self.explaining_faults():
+            memory = self.once(lambda worker: worker.engine.memory_after(start, row))
+        self._regions = tuple(
+            replace(region, data=data) for region, data in zip(self._regions, memory, strict=True)
+        )
+        self._target = self._new_target()
+        self._workers, self._idle = [], queue.SimpleQueue()

@@ -1,0 +1,72 @@
+"""Gathers leaking statistics into one finding per instruction, component and order."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from leaksim.execute.program import Program
+from leaksim.execute.recording import NOBODY
+from leaksim.leak.bind import Event
+from leaksim.leak.model import CONTROL_FLOW
+from leaksim.report.records import Finding, Probe, Site, Witness
+from leaksim.stats.classes import InputClass
+from leaksim.stats.leaks import STEP, Leaks
+
+MOST_SOURCES = 32
+
+
+def site_of(program: Program, address: int) -> Site:
+    instruction = program.instruction(address)
+    return Site(address, instruction.text if instruction else "", program.code.setup.image.locate(address))
+
+
+def event_of(program: Program, probe: Probe) -> Event | None:
+    """None for the instruction's decision."""
+    events = program.bound[probe.address].events
+    return events[probe.event] if probe.event < len(events) else None
+
+
+def findings_of(leaks: Leaks, program: Program, classes: Sequence[InputClass]) -> list[Finding]:
+    probes = [tuple(Probe(*point) for point in points) for points in leaks.points[:, :, STEP:].tolist()]
+    by_place: defaultdict[tuple[int, str], list[int]] = defaultdict(list)
+    for index in np.argsort(-np.abs(leaks.t), kind="stable").tolist():
+        last = probes[index][-1]
+        event = event_of(program, last)
+        by_place[(event.origin, event.component.name) if event else (last.address, CONTROL_FLOW)].append(
+            index
+        )
+
+    findings = []
+    for (address, component), indices in by_place.items():
+        best = indices[0]
+        input_class = classes[leaks.classes[best]]
+        involved = leaks.secrets[indices].any(axis=0)
+        # A leak too weak to attribute may be any secret's.
+        secrets = [
+            name for name, hit in zip(input_class.secrets, involved, strict=True) if hit or not involved.any()
+        ]
+        sources = dict.fromkeys(source for index in indices for source in _sources(program, probes[index]))
+        findings.append(
+            Finding(
+                site_of(program, address),
+                component,
+                len(probes[best]),
+                abs(float(leaks.t[best])),
+                tuple(secrets),
+                tuple(site_of(program, source) for source in list(sources)[:MOST_SOURCES]),
+                Witness(input_class.index, input_class.label, probes[best], *leaks.means[best].tolist()),
+            )
+        )
+    return findings
+
+
+def _sources(program: Program, probes: Sequence[Probe]) -> Iterable[int]:
+    *earlier, last = probes
+    events = (event_of(program, probe) for probe in earlier if probe != last)
+    if others := [event.origin for event in events if event]:
+        return others
+    left_by_firmware = last.source != NOBODY and last.source not in program.code.setup.harness
+    return [last.source] if left_by_firmware and event_of(program, last) else []

@@ -1,0 +1,80 @@
+"""The values of an instruction that a model can name."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from leaksim.lift import registers
+from leaksim.lift.builder import Builder
+from leaksim.lift.ir import Access, Op, Reg, Role, Temp, Wide, Write, WriteRole
+
+
+class Taken(NamedTuple):
+    new: Wide
+    old: Wide = ()
+    """What it replaces in a register or in memory."""
+    holder: Reg | Temp | None = None
+    """Where the engine knows who wrote `old`."""
+
+
+Reader = Callable[[Builder], list[Taken]]
+
+
+def _operand(role: Role) -> Reader:
+    return lambda lifted: [Taken(lifted.operands[role])] if role in lifted.operands else []
+
+
+def _old(write: Write) -> tuple[Reg, ...]:
+    return tuple(map(Reg, write.registers))
+
+
+def _overwrite(write: Write) -> Taken:
+    old = _old(write)
+    return Taken(write.values, old, old[0])
+
+
+def _writes(*roles: WriteRole) -> Reader:
+    return lambda lifted: [_overwrite(write) for write in lifted.writes if write.role in roles]
+
+
+def _transfer(access: Access) -> Taken:
+    holder = access.previous[0] if access.previous else None
+    return Taken(access.data, access.previous, holder if isinstance(holder, Temp) else None)
+
+
+def _bus_words(lifted: Builder) -> list[Taken]:
+    """A narrow access moves the whole aligned word; after a store, that is the word with the new bytes."""
+    return [
+        Taken(access.data if access.size >= 4 else (lifted.op(Op.PEEK, access.address),))
+        for access in lifted.accesses
+    ]
+
+
+OPERANDS: dict[str, Reader] = {
+    **{role.value: _operand(role) for role in Role},
+    "old-result": lambda lifted: [Taken(_old(w)) for w in lifted.writes if w.role is WriteRole.RESULT],
+    "stored-register": lambda lifted: [Taken(a.register) for a in lifted.accesses if a.store],
+}
+"""What is read or computed before the condition takes effect."""
+
+OVERWRITING: dict[str, Reader] = {
+    "written": _writes(WriteRole.RESULT, WriteRole.WRITEBACK, WriteRole.LINK),
+    "result": _writes(WriteRole.RESULT),
+    "writeback": _writes(WriteRole.WRITEBACK),
+    "link": _writes(WriteRole.LINK),
+    "flags": lambda lifted: [_overwrite(w) for w in lifted.writes if w.registers == (registers.FLAGS,)],
+    "stored": lambda lifted: [_transfer(a) for a in lifted.accesses if a.store],
+}
+"""What replaces the content of a register or of memory."""
+
+VALUES: dict[str, Reader] = {
+    **OPERANDS,
+    **OVERWRITING,
+    "loaded": lambda lifted: [Taken(a.data) for a in lifted.accesses if not a.store],
+    "data": lambda lifted: [Taken(a.data) for a in lifted.accesses],
+    "word": _bus_words,
+    "address": lambda lifted: [Taken((a.address,)) for a in lifted.accesses],
+    "pc": lambda lifted: [Taken(((lifted.address + 4) & 0xFFFFFFFF,))],
+    "zero": lambda _: [Taken((0,))],
+}

@@ -1,0 +1,133 @@
+"""The result of a run. Every rendering is made from these records."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+
+from leaksim.execute.simulator import EngineLog
+from leaksim.load.image import Location
+
+
+class Verdict(StrEnum):
+    CLEAN = "clean"
+    LEAKING = "leaking"
+    INCONCLUSIVE = "inconclusive"
+
+    @property
+    def exit_code(self) -> int:
+        return {Verdict.CLEAN: 0, Verdict.LEAKING: 1, Verdict.INCONCLUSIVE: 3}[self]
+
+
+@dataclass(frozen=True, slots=True)
+class Site:
+    """An instruction of the firmware."""
+
+    address: int
+    instruction: str
+    location: Location
+
+
+@dataclass(frozen=True, slots=True)
+class Probe:
+    """One sample of a trace, by what identifies it in any trace."""
+
+    step: int
+    """The key of the step, which stands for its call context, address and visit count."""
+    address: int
+    event: int
+    source: int
+
+
+@dataclass(frozen=True, slots=True)
+class Witness:
+    """The strongest occurrence of a finding, from which it can be replayed."""
+
+    input_class: int
+    label: str
+    probes: tuple[Probe, ...]
+    """One per order, in the order of time."""
+    fixed_mean: float
+    random_mean: float
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """One instruction, component and order, however often the instruction ran."""
+
+    site: Site
+    component: str
+    order: int
+    t: float
+    """The magnitude of Welch's t for the witness."""
+    secrets: tuple[str, ...]
+    sources: tuple[Site, ...]
+    """The instructions that left the first value, or the other points of a higher order; strongest first."""
+    witness: Witness
+
+    @property
+    def address(self) -> int:
+        return self.site.address
+
+
+@dataclass(frozen=True, slots=True)
+class Notice:
+    kind: str
+    message: str
+    sites: tuple[Site, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Coverage:
+    """What the test of one order could see."""
+
+    order: int
+    window: int | None
+    """In instructions. None at first order, and where it is the whole trace."""
+    tested: int
+    """Probes or combinations, in the class that had most."""
+    untested: int
+    threshold: float
+    detectable_difference: float
+    """The smallest difference of means that the noisiest tested statistic would show with 99% power."""
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    scenario: str
+    elf: str
+    elf_sha256: str
+    core: str
+    model: str
+    components: Mapping[str, str]
+    """The description of each component that was tested."""
+    seed: int
+    traces: int
+    classes: int
+    order: int
+    claimed_order: int
+    instructions_per_trace: int
+    outputs_checked: bool
+    findings: tuple[Finding, ...]
+    coverage: tuple[Coverage, ...]
+    doubts: tuple[Notice, ...]
+    """Reasons why a pass would mean nothing."""
+    warnings: tuple[Notice, ...]
+    not_covered: tuple[str, ...]
+    engines: EngineLog
+
+    @property
+    def verdict(self) -> Verdict:
+        if self.findings:
+            return Verdict.LEAKING
+        return Verdict.INCONCLUSIVE if self.doubts else Verdict.CLEAN
+
+    @property
+    def engine(self) -> str:
+        return "lanes" if self.engines.on_lanes else "unicorn"
+
+    @property
+    def observed_order(self) -> int | None:
+        """The masking order that the code really has; None when no tested order leaks."""
+        return min((finding.order - 1 for finding in self.findings), default=None)

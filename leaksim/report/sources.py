@@ -1,0 +1,39 @@
+"""The source text behind a location."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+from pathlib import Path
+
+from leaksim.load.image import Location
+from leaksim.report.records import Site
+
+_LARGEST_SOURCE = 32 << 20
+
+
+def source_line(location: Location) -> str | None:
+    """None when the source is not on this machine."""
+    if location.line is None or location.file is None:
+        return None
+    for path in filter(None, (location.path, Path(location.file))):
+        lines = source_lines(path)
+        if location.line <= len(lines):
+            return lines[location.line - 1]
+    return None
+
+
+@lru_cache(maxsize=64)
+def source_lines(path: Path) -> tuple[str, ...]:
+    try:
+        if not path.is_file() or path.stat().st_size > _LARGEST_SOURCE:
+            return ()
+        # Compilers end a line at a line feed or carriage return, and nowhere else.
+        return tuple(line.decode("utf-8-sig", "replace") for line in path.read_bytes().splitlines())
+    except (OSError, ValueError):
+        return ()
+
+
+def place_of(site: Site) -> str:
+    """`file:line`, or the address where there is no line."""
+    where = site.location
+    return f"{where.file}:{where.line}" if where.file and where.line else f"{site.address:#010x}"

@@ -1,0 +1,132 @@
+"""Tests one order: screens every statistic of every class, confirms the hits, and finds their secrets."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from leaksim.execute.simulator import Worker
+from leaksim.stats import thresholds
+from leaksim.stats.classes import InputClass
+from leaksim.stats.leaks import PROBE, Keys, Leaks, combination_keys
+from leaksim.stats.plan import OrderPlan
+
+_PILOT_TRACES = 256
+_T, _Z = 0, 1
+_MEANS = slice(2, 4)
+
+Numbers = NDArray[np.uint32]
+
+
+@dataclass(frozen=True, slots=True)
+class Task:
+    """The unit of parallel work. Its result depends on nothing else."""
+
+    input_class: InputClass
+    sizes: tuple[int, int]
+    part: int
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    leaks: Leaks
+    keys: Keys
+    """Of every leak, before folding, when a higher order follows."""
+    instructions: int
+    tested: int
+    untested: int
+    tested_samples: int
+    untested_samples: int
+    untested_addresses: frozenset[int]
+    threshold: float
+    detectable: float
+
+
+@dataclass(frozen=True, slots=True)
+class Search:
+    plan: OrderPlan
+    classes: int
+    lower: Sequence[Keys]
+    """The sorted keys of the leaks of each lower order. A combination that contains one is left out."""
+    keeps_keys: bool
+    textbook: bool
+    advance: Callable[[float], None]
+    """Told of finished work, in units of screened traces."""
+
+    def run(self, worker: Worker, task: Task) -> Outcome:
+        tally, input_class, plan = worker.tally, task.input_class, self.plan
+        tally.reset()
+        if plan.order > 1:
+            _feed_both(worker, input_class, "pilot", (_PILOT_TRACES, _PILOT_TRACES))
+            tally.combine(plan.order, plan.span, task.part, plan.parts, self.lower[0])
+        # Half of the progress is kept for the traces that follow a hit.
+        for side, group in enumerate((input_class.fixed(), input_class.random())):
+            worker.feed(
+                side, group, task.sizes[side], verify=plan.order == 1, advance=lambda n: self.advance(n / 2)
+            )
+        summary, instructions = tally.summary(thresholds.ENOUGH_SAMPLES), tally.instructions
+        threshold = thresholds.screening_threshold(summary["compared"] * self.classes * plan.parts)
+        if self.textbook:
+            threshold = thresholds.TEXTBOOK_THRESHOLD
+        hits = self._hits(worker, threshold)
+        scores = tally.scores(hits)
+        if len(hits) and not self.textbook:
+            repeated = self._confirm(worker, task, hits, scores[:, _Z], threshold)
+            hits, scores = hits[repeated], scores[repeated]
+        points = tally.points(hits)
+        secrets = self._attribute(worker, task, hits)
+        leaks = Leaks(
+            points, scores[:, _T], scores[:, _MEANS], np.full(len(hits), input_class.index), secrets
+        )
+        self.advance(sum(task.sizes) / 2)
+        return Outcome(
+            leaks.folded(),
+            combination_keys(points[: len(hits) * self.keeps_keys, :, PROBE]),
+            instructions,
+            summary["tested"],
+            summary["untested"],
+            summary["tested_samples"],
+            summary["untested_samples"],
+            frozenset(summary["untested_addresses"]),
+            threshold,
+            thresholds.detectable_difference(threshold, summary["standard_error"]),
+        )
+
+    def _hits(self, worker: Worker, threshold: float) -> Numbers:
+        # The textbook compares t itself, which is always a little above z.
+        hits = worker.tally.hits(threshold / 2 if self.textbook else threshold)
+        if self.textbook:
+            hits = hits[np.abs(worker.tally.scores(hits)[:, _T]) > threshold]
+        if self.plan.order == 3:
+            probes = worker.tally.points(hits)[:, :, PROBE]
+            pairs = (combination_keys(probes[:, pair]) for pair in itertools.combinations(range(3), 2))
+            hits = hits[~np.any([np.isin(keys, self.lower[1]) for keys in pairs], axis=0)]
+        return hits
+
+    def _confirm(
+        self, worker: Worker, task: Task, hits: Numbers, first_z: NDArray[np.float64], screening: float
+    ) -> NDArray[np.bool_]:
+        worker.tally.focus(hits)
+        _feed_both(worker, task.input_class, "confirm", task.sizes)
+        threshold = thresholds.confirming_threshold(len(hits), screening)
+        return worker.tally.scores(hits)[:, _Z] * np.sign(first_z) > threshold
+
+    def _attribute(self, worker: Worker, task: Task, leaks: Numbers) -> NDArray[np.bool_]:
+        """Compares the fixed group, which the tally still holds, with one in which a single secret varies."""
+        names = list(task.input_class.secrets)
+        involved = np.ones((len(leaks), len(names)), np.bool_)
+        if len(leaks) and len(names) > 1:
+            threshold = thresholds.attribution_threshold(involved.size * self.classes)
+            for column, name in enumerate(names):
+                worker.feed(1, task.input_class.varying(name), task.sizes[1])
+                involved[:, column] = np.abs(worker.tally.scores(leaks)[:, _Z]) > threshold
+        return involved
+
+
+def _feed_both(worker: Worker, input_class: InputClass, purpose: str, sizes: tuple[int, int]) -> None:
+    worker.feed(0, input_class.fixed(purpose), sizes[0])
+    worker.feed(1, input_class.random(purpose), sizes[1])

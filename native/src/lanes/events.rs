@@ -1,0 +1,147 @@
+//! Turns a model's events into samples, and keeps its latches.
+
+use super::row::{Mask, Row, fetch};
+use super::writer::Writer;
+use super::{LARGEST_SAMPLE, Sink};
+use crate::error::Error;
+use crate::program::{Event, Measure, Operand, Plugin, ZERO};
+
+/// The widest value of an event, in words.
+pub const WIDEST: usize = 4;
+
+/// Working space, kept here so that no row lives on the stack.
+pub struct Probes<const N: usize> {
+    constants: [[Row<N>; 2]; WIDEST],
+    samples: Row<N>,
+    mask: Mask<N>,
+    part: Mask<N>,
+}
+
+impl<const N: usize> Probes<N> {
+    pub fn new() -> Self {
+        Probes {
+            constants: [[Row::ZERO; 2]; WIDEST],
+            samples: Row::ZERO,
+            mask: Mask::EMPTY,
+            part: Mask::EMPTY,
+        }
+    }
+
+    #[inline(always)]
+    pub fn sample<S: Sink>(
+        &mut self,
+        number: usize,
+        event: &Event,
+        slots: &[Row<N>],
+        writers: &[Writer],
+        open: &Mask<N>,
+        sink: &mut S,
+    ) -> Result<(), Error> {
+        let mask = match event.when {
+            None => open,
+            Some(when) => {
+                self.mask.narrow(open, fetch(slots, when, &mut self.samples));
+                &self.mask
+            }
+        };
+        if mask.count == 0 || matches!(event.measure, Measure::Silent) {
+            return Ok(());
+        }
+        let mut words = [(&slots[ZERO], &slots[ZERO]); WIDEST];
+        for (index, (&new, [for_new, for_old])) in event.new.iter().zip(&mut self.constants).enumerate() {
+            let old = event.old.get(index).copied().unwrap_or(Operand::Slot(ZERO));
+            words[index] = (fetch(slots, new, for_new), fetch(slots, old, for_old));
+        }
+        let words = &words[..event.new.len()];
+        measure(&event.measure, words, &mut self.samples)?;
+
+        let nobody = &Writer::NONE;
+        let writer = event.source.map_or(nobody, |slot| &writers[slot]);
+        // Lanes whose old value came from different instructions are different probes.
+        let mut floor = 0;
+        loop {
+            let (source, lanes) = match writer.shared() {
+                Some(source) => (source, mask),
+                None => {
+                    let sources = mask.lanes().map(|lane| writer.of(lane));
+                    let Some(source) = sources.filter(|&source| source >= floor).min() else { break };
+                    self.part.set(|lane| mask.has(lane) && writer.of(lane) == source);
+                    (source, &self.part)
+                }
+            };
+            sink.values(words.iter().copied());
+            sink.sample(number, source, &self.samples, lanes);
+            if lanes.count == mask.count {
+                break;
+            }
+            floor = source + 1;
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    pub fn latch(&mut self, event: &Event, slots: &mut [Row<N>], writers: &mut [Writer], alive: &Mask<N>) {
+        let Some(first) = event.latch else { return };
+        let mut mask = None;
+        if let Some(when) = event.when {
+            self.mask.narrow(alive, fetch(slots, when, &mut self.samples));
+            mask = (self.mask.count < alive.count).then_some(&self.mask);
+        }
+        for (latch, &new) in (first..).zip(&event.new) {
+            match new {
+                Operand::Constant(word) => {
+                    self.samples.set(|_| word);
+                    slots[latch].take(&self.samples, mask);
+                }
+                Operand::Slot(slot) => {
+                    if let Ok([latch, new]) = slots.get_disjoint_mut([latch, slot]) {
+                        latch.take(new, mask);
+                    }
+                }
+            }
+            writers[latch].set(event.origin, mask);
+        }
+    }
+}
+
+type Words<'a, const N: usize> = [(&'a Row<N>, &'a Row<N>)];
+
+#[inline(always)]
+fn measure<const N: usize>(measure: &Measure, words: &Words<N>, samples: &mut Row<N>) -> Result<(), Error> {
+    match measure {
+        Measure::Silent => {}
+        Measure::Weight | Measure::Pairs => {
+            let (new, old) = words[0];
+            samples.set(|lane| (new.0[lane] ^ old.0[lane]).count_ones());
+            for (new, old) in &words[1..] {
+                samples.update(|lane, sum| sum + (new.0[lane] ^ old.0[lane]).count_ones());
+            }
+            if matches!(measure, Measure::Pairs) {
+                let half = 16 * words.len() as u32;
+                samples.update(|_, weight| weight.abs_diff(half).pow(2).min(LARGEST_SAMPLE));
+            }
+        }
+        Measure::Neighbours(distances) => {
+            samples.set(|_| 0);
+            for (new, old) in words {
+                for &distance in distances {
+                    samples.update(|lane, sum| {
+                        let changed = new.0[lane] ^ old.0[lane];
+                        sum + ((changed ^ changed >> distance) << distance).count_ones()
+                    });
+                }
+            }
+        }
+        Measure::Plugin(plugin) => ask(plugin, words, samples)?,
+    }
+    Ok(())
+}
+
+fn ask<const N: usize>(plugin: &Plugin, words: &Words<N>, samples: &mut Row<N>) -> Result<(), Error> {
+    let (new, old): (Vec<_>, Vec<_>) =
+        words.iter().map(|(new, old)| (new.0.to_vec(), old.0.to_vec())).unzip();
+    for (sample, answer) in samples.0.iter_mut().zip(plugin(&new, &old)?) {
+        *sample = answer.min(LARGEST_SAMPLE);
+    }
+    Ok(())
+}

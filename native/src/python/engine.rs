@@ -1,0 +1,258 @@
+//! Engines, as Python sees them. They run without the interpreter's lock.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use numpy::{PyArray1, PyArray2, PyArrayMethods, PyReadonlyArray2, PyUntypedArrayMethods};
+use pyo3::exceptions::{PyException, PyRuntimeError};
+use pyo3::prelude::*;
+use pyo3::types::{PyBytes, PyDict};
+
+use super::instruction::{PyInstruction, RawPort, port};
+use super::invalid;
+use super::tally::PyTally;
+use crate::engine::{Engine, Rows};
+use crate::error::{Cause, Error, HostError};
+use crate::lanes::{Simd, Sink, WIDEST};
+use crate::layout::{Device, Generator, Layout, Region};
+use crate::program::ZERO;
+use crate::recording::{Recording, Run};
+use crate::unicorn::{Cpu, Library, Lift, Limits, Recorder};
+
+pyo3::create_exception!(leaksim._native, Fault, PyException);
+pyo3::create_exception!(leaksim._native, Cancelled, PyException);
+
+fn from_host(error: HostError) -> PyErr {
+    error
+        .downcast::<PyErr>()
+        .map_or_else(|other| PyRuntimeError::new_err(other.to_string()), |raised| *raised)
+}
+
+impl From<Error> for PyErr {
+    fn from(error: Error) -> PyErr {
+        let fault = match error {
+            Error::Cancelled => return Cancelled::new_err(()),
+            Error::Host(error) => return from_host(error),
+            Error::Fault(fault) => *fault,
+        };
+        let (kind, addresses, detail) = match fault.cause {
+            Cause::Access { address, store } => (if store { "store" } else { "load" }, vec![address], None),
+            Cause::Fetch { address } => ("fetch", vec![address], None),
+            Cause::Limit { polled } => ("limit", polled, None),
+            Cause::Trap => ("trap", vec![], None),
+            Cause::Lift(error) => ("lift", vec![], Some(from_host(error))),
+            Cause::Emulator(text) => ("emulator", vec![], Some(PyRuntimeError::new_err(text))),
+        };
+        let detail = Python::attach(|py| detail.map(|error| error.into_value(py)));
+        Fault::new_err((kind, fault.address, fault.calls, addresses, detail))
+    }
+}
+
+#[pyclass(frozen)]
+#[derive(Default)]
+pub struct Cancel(Arc<AtomicBool>);
+
+#[pymethods]
+impl Cancel {
+    #[new]
+    fn new() -> Self {
+        Self::default()
+    }
+
+    fn set(&self) {
+        self.0.store(true, Ordering::Relaxed);
+    }
+}
+
+type RawCpu = (i32, i32, i32, i32, Option<RawPort>, u32, Vec<(i32, u32)>, u32);
+type RawRegion<'py> = (u32, usize, Bound<'py, PyBytes>, bool, bool);
+type RawDevice = (u32, u32, Option<(usize, usize)>);
+
+/// What all engines of a run share.
+#[pyclass(name = "Target", frozen)]
+pub struct PyTarget {
+    library: Arc<Library>,
+    cpu: Cpu,
+    layout: Arc<Layout>,
+    start: u32,
+    limits: Limits,
+    input_words: usize,
+    output_words: usize,
+}
+
+fn region((address, size, data, writable, executable): RawRegion) -> PyResult<Region> {
+    if !address.is_multiple_of(0x1000) || !size.is_multiple_of(0x1000) || data.as_bytes().len() > size {
+        return Err(invalid("region"));
+    }
+    let mut bytes = vec![0; size];
+    bytes[..data.as_bytes().len()].copy_from_slice(data.as_bytes());
+    Ok(Region { address, bytes, writable, executable })
+}
+
+#[pymethods]
+impl PyTarget {
+    #[new]
+    #[allow(clippy::too_many_arguments, reason = "they are the fields of a target")]
+    fn new(
+        library: &str,
+        cpu: RawCpu,
+        regions: Vec<RawRegion>,
+        devices: Vec<RawDevice>,
+        strict_alignment: bool,
+        start: u32,
+        stop: u32,
+        input_words: usize,
+        output_words: usize,
+        instruction_limit: usize,
+        cancel: &Cancel,
+    ) -> PyResult<Self> {
+        let device = |(address, value, random): RawDevice| match random {
+            Some((key, counter)) if key + 2 > input_words || counter >= ZERO => Err(invalid("device")),
+            _ => Ok(Device {
+                address,
+                value,
+                generator: random.map(|(key, counter)| Generator { key, counter }),
+            }),
+        };
+        let (architecture, mode, model, pc, thumb, target_mask, initial, translation_bytes) = cpu;
+        Ok(PyTarget {
+            library: Arc::new(Library::load(library).map_err(from_host)?),
+            cpu: Cpu {
+                architecture,
+                mode,
+                model,
+                pc,
+                thumb: thumb.map(port),
+                target_mask,
+                initial,
+                translation_bytes,
+            },
+            layout: Arc::new(Layout {
+                regions: regions.into_iter().map(region).collect::<PyResult<_>>()?,
+                devices: devices.into_iter().map(device).collect::<PyResult<_>>()?,
+                strict_alignment,
+            }),
+            start,
+            limits: Limits { stop, instructions: instruction_limit, cancel: cancel.0.clone() },
+            input_words,
+            output_words,
+        })
+    }
+}
+
+fn lift_with(function: Py<PyAny>) -> Lift {
+    Arc::new(move |address, code, thumb| {
+        Python::attach(|py| {
+            let lifted: Vec<PyRef<PyInstruction>> =
+                function.bind(py).call1((address, code, thumb))?.extract()?;
+            match lifted.first() {
+                Some(first) if first.0.address == address && first.0.block + 1 == lifted.len() => {
+                    Ok(lifted.iter().map(|instruction| instruction.0.clone()).collect())
+                }
+                _ => Err(invalid("block of instructions")),
+            }
+        })
+        .map_err(Into::into)
+    })
+}
+
+#[pyclass(name = "Engine", frozen)]
+pub struct PyEngine {
+    engine: Mutex<Engine>,
+    input_words: usize,
+    output_words: usize,
+}
+
+type Words<'py> = Bound<'py, PyArray2<u32>>;
+
+impl PyEngine {
+    fn lock(&self) -> MutexGuard<'_, Engine> {
+        self.engine.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn feed<'py>(
+        &self,
+        rows: PyReadonlyArray2<'py, u32>,
+        sink: &mut (impl Sink + Send),
+    ) -> PyResult<Words<'py>> {
+        let (count, inputs) = (rows.shape()[0], rows.as_slice()?);
+        if rows.shape()[1] != self.input_words || !rows.is_c_contiguous() {
+            return Err(invalid("shape of input rows"));
+        }
+        let (input_words, output_words) = (self.input_words, self.output_words);
+        let mut outputs = vec![0; count * output_words];
+        let mut data = Rows { count, inputs, input_words, outputs: &mut outputs, output_words };
+        rows.py().detach(|| self.lock().run(&mut data, sink))?;
+        PyArray1::from_vec(rows.py(), outputs).reshape([count, output_words])
+    }
+}
+
+fn describe_run(py: Python<'_>, run: Run, with_values: bool) -> PyResult<Bound<'_, PyDict>> {
+    let (events, traces) = (run.events.len(), run.rows.len());
+    let values_shape = [if with_values { events } else { 0 }, 2, WIDEST, traces];
+    let fields = PyDict::new(py);
+    fields.set_item("rows", PyArray1::from_iter(py, run.rows.iter().map(|&row| row as i64)))?;
+    fields.set_item("addresses", PyArray1::from_vec(py, run.addresses))?;
+    fields.set_item("keys", PyArray1::from_vec(py, run.keys))?;
+    fields.set_item("events", PyArray1::from_vec(py, run.events.into_flattened()).reshape([events, 3])?)?;
+    fields.set_item("samples", PyArray1::from_vec(py, run.samples).reshape([events, traces])?)?;
+    fields.set_item("values", PyArray1::from_vec(py, run.values).reshape(values_shape)?)?;
+    Ok(fields)
+}
+
+#[pymethods]
+impl PyEngine {
+    #[new]
+    fn new(target: &PyTarget, lift: Py<PyAny>, use_lanes: bool, simd: &str) -> PyResult<Self> {
+        let simd = Simd::available()
+            .into_iter()
+            .find(|level| level.name == simd)
+            .ok_or_else(|| invalid("SIMD level"))?;
+        let (cpu, layout, limits) = (target.cpu.clone(), target.layout.clone(), target.limits.clone());
+        let recorder =
+            Recorder::new(target.library.clone(), cpu, layout, limits, lift_with(lift)).map_err(from_host)?;
+        let engine = Mutex::new(Engine::new(recorder, target.start, use_lanes, simd));
+        Ok(PyEngine { engine, input_words: target.input_words, output_words: target.output_words })
+    }
+
+    fn tally<'py>(
+        &self,
+        rows: PyReadonlyArray2<'py, u32>,
+        tally: &mut PyTally,
+        group: usize,
+    ) -> PyResult<Words<'py>> {
+        tally.0.group = PyTally::group(group)?;
+        self.feed(rows, &mut tally.0)
+    }
+
+    fn record<'py>(
+        &self,
+        rows: PyReadonlyArray2<'py, u32>,
+        with_values: bool,
+        only: Option<Vec<u64>>,
+    ) -> PyResult<(Words<'py>, Vec<Bound<'py, PyDict>>)> {
+        let mut recording = Recording::new(with_values, only.map(|keys| keys.into_iter().collect()));
+        let outputs = self.feed(rows, &mut recording)?;
+        let runs = recording.runs.into_iter().map(|run| describe_run(outputs.py(), run, with_values));
+        let runs = runs.collect::<PyResult<_>>()?;
+        Ok((outputs, runs))
+    }
+
+    fn memory_after(&self, py: Python<'_>, start: u32, row: Vec<u32>) -> PyResult<Vec<Vec<u8>>> {
+        if row.len() != self.input_words {
+            return Err(invalid("input row"));
+        }
+        Ok(py.detach(|| self.lock().memory_after(start, &row))?)
+    }
+
+    fn log<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
+        let log = py.detach(|| self.lock().log.clone());
+        let fields = PyDict::new(py);
+        fields.set_item("on_lanes", log.on_lanes)?;
+        fields.set_item("under_unicorn", log.under_unicorn)?;
+        fields.set_item("compared", log.compared)?;
+        fields.set_item("opaque", log.opaque)?;
+        fields.set_item("mismatches", log.mismatches)?;
+        Ok(fields)
+    }
+}

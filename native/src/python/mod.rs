@@ -1,0 +1,63 @@
+//! The Python module. `leaksim/_native.pyi` documents it.
+
+mod engine;
+mod instruction;
+mod tally;
+
+use numpy::{PyArray1, PyArray2, PyArrayMethods};
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+
+use crate::lanes::Simd;
+use crate::ops::PureOp;
+use crate::{random, stats};
+
+fn invalid(what: &str) -> PyErr {
+    PyValueError::new_err(format!("invalid {what}"))
+}
+
+#[pyfunction]
+fn apply_op(op: usize, a: u32, b: u32, c: u32) -> PyResult<u32> {
+    Ok(PureOp::ALL.get(op).ok_or_else(|| invalid("operation"))?.apply_one(a, b, c))
+}
+
+#[pyfunction]
+fn random_words(
+    py: Python<'_>,
+    key: u64,
+    first: u64,
+    traces: usize,
+    words: usize,
+) -> PyResult<Bound<'_, PyArray2<u32>>> {
+    let all = py.detach(|| {
+        let mut all = Vec::with_capacity(traces * words);
+        for trace in 0..traces as u64 {
+            let key = random::derive(key, first.wrapping_add(trace));
+            all.extend((0..words as u64).map(|index| random::word(key, index)));
+        }
+        all
+    });
+    PyArray1::from_vec(py, all).reshape([traces, words])
+}
+
+#[pyfunction]
+fn probe_key(step: u64, event: u32, source: u32) -> u64 {
+    stats::probe_key(step, event, source)
+}
+
+#[pyfunction]
+fn simd_levels() -> Vec<&'static str> {
+    Simd::available().iter().map(|simd| simd.name).collect()
+}
+
+#[pymodule]
+mod _native {
+    #[pymodule_export]
+    use super::engine::{Cancel, Cancelled, Fault, PyEngine, PyTarget};
+    #[pymodule_export]
+    use super::instruction::PyInstruction;
+    #[pymodule_export]
+    use super::tally::PyTally;
+    #[pymodule_export]
+    use super::{apply_op, probe_key, random_words, simd_levels};
+}

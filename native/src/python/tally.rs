@@ -1,0 +1,111 @@
+//! Tallies, as Python sees them.
+
+use numpy::{PyArray1, PyArray2, PyArray3, PyArrayMethods, PyReadonlyArray1};
+use pyo3::prelude::*;
+use pyo3::types::PyDict;
+
+use super::invalid;
+use crate::stats::{Plan, Tally, probe_key};
+
+type Numbers<'py> = PyReadonlyArray1<'py, u32>;
+
+#[pyclass(name = "Tally")]
+#[derive(Default)]
+pub struct PyTally(pub Tally);
+
+impl PyTally {
+    pub fn group(group: usize) -> PyResult<usize> {
+        if group < 2 { Ok(group) } else { Err(invalid("group")) }
+    }
+}
+
+#[pymethods]
+impl PyTally {
+    #[new]
+    fn new() -> Self {
+        Self::default()
+    }
+
+    fn reset(&mut self) {
+        self.0.reset();
+    }
+
+    fn clear(&mut self, group: usize) -> PyResult<()> {
+        self.0.clear(Self::group(group)?);
+        Ok(())
+    }
+
+    fn combine(
+        &mut self,
+        order: usize,
+        window: usize,
+        part: u64,
+        parts: u64,
+        excluded: PyReadonlyArray1<u64>,
+    ) -> PyResult<()> {
+        if !(2..=3).contains(&order) || window == 0 || part >= parts {
+            return Err(invalid("plan of combinations"));
+        }
+        self.0.combine(Plan { order, window, part, parts }, excluded.as_slice()?.iter().copied().collect());
+        Ok(())
+    }
+
+    fn focus(&mut self, numbers: Numbers) -> PyResult<()> {
+        self.0.focus(numbers.as_slice()?);
+        Ok(())
+    }
+
+    #[getter]
+    fn instructions(&self) -> u64 {
+        self.0.instructions.iter().sum()
+    }
+
+    fn summary<'py>(&self, py: Python<'py>, enough: u32) -> PyResult<Bound<'py, PyDict>> {
+        let summary = py.detach(|| self.0.summary(enough));
+        let fields = PyDict::new(py);
+        fields.set_item("compared", summary.compared)?;
+        fields.set_item("tested", summary.tested)?;
+        fields.set_item("untested", summary.untested)?;
+        fields.set_item("tested_samples", summary.tested_samples)?;
+        fields.set_item("untested_samples", summary.untested_samples)?;
+        fields.set_item("untested_addresses", summary.untested_addresses)?;
+        fields.set_item("varying", summary.varying)?;
+        fields.set_item("standard_error", summary.standard_error)?;
+        Ok(fields)
+    }
+
+    fn hits<'py>(&self, py: Python<'py>, threshold: f64) -> Bound<'py, PyArray1<u32>> {
+        PyArray1::from_vec(py, py.detach(|| self.0.hits(threshold)))
+    }
+
+    fn scores<'py>(&self, numbers: Numbers<'py>) -> PyResult<Bound<'py, PyArray2<f64>>> {
+        let score = |&number: &u32| {
+            let [first, second] = self.0.moments(number);
+            self.0
+                .comparison(number)
+                .map_or([0.0; 4], |found| [found.t, found.z(), first.mean(), second.mean()])
+        };
+        let all = numbers.as_slice()?;
+        let scores = numbers.py().detach(|| all.iter().flat_map(score).collect());
+        PyArray1::from_vec(numbers.py(), scores).reshape([all.len(), 4])
+    }
+
+    fn points<'py>(&self, numbers: Numbers<'py>) -> PyResult<Bound<'py, PyArray3<u64>>> {
+        let all = numbers.as_slice()?;
+        let fields = numbers.py().detach(|| {
+            let points = all.iter().flat_map(|&number| self.0.points(number));
+            points
+                .flat_map(|p| {
+                    [
+                        probe_key(p.step, p.event, p.source),
+                        p.step,
+                        p.address.into(),
+                        p.event.into(),
+                        p.source.into(),
+                    ]
+                })
+                .collect()
+        });
+        PyArray1::from_vec(numbers.py(), fields).reshape([all.len(), self.0.order(), 5])
+    }
+}

@@ -1,0 +1,11 @@
+//! Streaming statistics. All sums are integers, so they do not depend on the order in which traces arrive.
+
+mod combinations;
+mod probes;
+mod sums;
+mod tally;
+
+pub use combinations::Plan;
+pub use probes::{Point, probe_key};
+pub use sums::{Comparison, Moments};
+pub use tally::{Summary, Tally};

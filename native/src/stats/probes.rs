@@ -1,0 +1,142 @@
+//! Gives each probe a number, and keeps its sums. A probe is an event of an aligned step, with its source.
+
+use indexmap::{IndexMap, IndexSet};
+use rustc_hash::FxBuildHasher;
+
+use super::sums::{Moments, Sums};
+use crate::lanes::Step;
+use crate::random::derive;
+
+// Markers in place of a source; instructions lie at even addresses.
+const UNUSED: u32 = 5;
+/// Counts the traces that came to a decision. Each of its outcomes is a probe of its own.
+pub const DECISIONS: u32 = 7;
+
+/// Set in the number of a probe that did not get its event's place, which goes to the first source seen.
+const EXTRA: u32 = 1 << 31;
+
+#[derive(Clone, Copy)]
+struct Place {
+    source: u32,
+    sums: [Sums; 2],
+}
+
+#[derive(Clone, Copy)]
+struct Node {
+    address: u32,
+    first_place: u32,
+}
+
+/// What a probe is, in terms that hold for any engine and any order of traces.
+pub struct Point {
+    pub step: u64,
+    pub address: u32,
+    pub event: u32,
+    pub source: u32,
+}
+
+pub fn probe_key(step: u64, event: u32, source: u32) -> u64 {
+    derive(step, u64::from(event) << 32 | u64::from(source))
+}
+
+#[derive(Default)]
+pub struct Probes {
+    keys: IndexSet<u64, FxBuildHasher>,
+    nodes: Vec<Node>,
+    places: Vec<Place>,
+    extras: IndexMap<(u32, u32), [Sums; 2], FxBuildHasher>,
+    /// The node of the current step.
+    cursor: usize,
+    first_place: u32,
+}
+
+impl Probes {
+    #[inline(always)]
+    pub fn enter(&mut self, step: Step) {
+        // Most traces meet the steps in the order of the first.
+        self.cursor += 1;
+        if self.keys.get_index(self.cursor) != Some(&step.key) {
+            self.seek(step);
+        }
+        self.first_place = self.nodes[self.cursor].first_place;
+    }
+
+    fn seek(&mut self, step: Step) {
+        let is_new;
+        (self.cursor, is_new) = self.keys.insert_full(step.key);
+        if is_new {
+            self.nodes
+                .push(Node { address: step.instruction.address, first_place: self.places.len() as u32 });
+            let count = step.instruction.events.len() + usize::from(step.instruction.decides());
+            let empty = Place { source: UNUSED, sums: Default::default() };
+            if self.places.capacity() - self.places.len() < count {
+                // Doubling would waste hundreds of megabytes of address space on a long trace.
+                self.places.reserve_exact(count + 1024 + self.places.len() / 4);
+            }
+            self.places.resize(self.places.len() + count, empty);
+        }
+    }
+
+    /// The number and the sums of a probe of the current step.
+    #[inline(always)]
+    pub fn find(&mut self, event: usize, source: u32) -> (u32, &mut [Sums; 2]) {
+        let number = self.first_place + event as u32;
+        let place = &mut self.places[number as usize];
+        if place.source == source || place.source == UNUSED {
+            place.source = source;
+            return (number, &mut place.sums);
+        }
+        let entry = self.extras.entry((number, source));
+        (entry.index() as u32 | EXTRA, entry.or_default())
+    }
+
+    pub fn numbers(&self) -> impl Iterator<Item = u32> {
+        let placed =
+            self.places.iter().zip(0..).filter(|(place, _)| !matches!(place.source, UNUSED | DECISIONS));
+        placed.map(|(_, number)| number).chain((0..self.extras.len() as u32).map(|index| index | EXTRA))
+    }
+
+    /// The place of a probe's event, its source and its sums.
+    fn entry(&self, number: u32) -> (u32, u32, [Sums; 2]) {
+        if number & EXTRA == 0 {
+            let place = self.places[number as usize];
+            return (number, place.source, place.sums);
+        }
+        let (&(place, source), &sums) =
+            self.extras.get_index((number & !EXTRA) as usize).expect("a known probe");
+        (place, source, sums)
+    }
+
+    pub fn moments(&self, number: u32) -> [Moments; 2] {
+        let (place, _, sums) = self.entry(number);
+        let place = self.places[place as usize];
+        [0, 1].map(|group| match place.source {
+            // An outcome is a sample of 1 where it happened, and of 0 wherever another did.
+            DECISIONS => {
+                let happened = sums[group].count;
+                Moments { count: place.sums[group].count, sum: happened.into(), squares: happened.into() }
+            }
+            _ => sums[group].into(),
+        })
+    }
+
+    pub fn point(&self, number: u32) -> Point {
+        let (place, source, _) = self.entry(number);
+        let index = self.nodes.partition_point(|node| node.first_place <= place) - 1;
+        let node = self.nodes[index];
+        Point { step: self.keys[index], address: node.address, event: place - node.first_place, source }
+    }
+
+    pub fn clear(&mut self, group: usize) {
+        let all = self.places.iter_mut().map(|place| &mut place.sums).chain(self.extras.values_mut());
+        all.for_each(|sums| sums[group] = Sums::default());
+    }
+
+    /// Forgets every probe, but keeps the memory.
+    pub fn reset(&mut self) {
+        self.keys.clear();
+        self.nodes.clear();
+        self.places.clear();
+        self.extras.clear();
+    }
+}

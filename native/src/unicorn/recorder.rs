@@ -1,0 +1,155 @@
+//! Ties an emulator to its tracer. All sharing of memory with Unicorn's callbacks is in this file.
+
+use std::cell::UnsafeCell;
+use std::collections::BTreeSet;
+use std::ffi::c_void;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use super::library::{Cpu, Handle, Library, Unicorn};
+use super::shadow::Shadow;
+use super::tracer::{Ending, Lift, Limits, Tracer};
+use crate::error::{Cause, Error, HostError};
+use crate::layout::Layout;
+use crate::program::Program;
+
+const READ: u32 = 1;
+const WRITE: u32 = 2;
+const EXECUTE: u32 = 4;
+
+/// Callbacks run one at a time, and only inside `Recorder::record`, which holds no reference to the tracer then.
+struct Shared {
+    // First, so that it closes before the memory that it maps is freed.
+    unicorn: Unicorn,
+    tracer: UnsafeCell<Tracer>,
+}
+
+struct DevicePage {
+    shared: *const Shared,
+    address: u32,
+}
+
+/// Raw pointers to both allocations are with Unicorn, which rules out a `Box`.
+pub struct Recorder {
+    shared: Arc<Shared>,
+    _pages: Vec<DevicePage>,
+}
+
+// SAFETY: the pointers lead only to what the recorder owns, nothing else holds its `Arc`, and an emulator may
+// change threads between runs.
+unsafe impl Send for Recorder {}
+
+impl Recorder {
+    pub fn new(
+        library: Arc<Library>,
+        cpu: Cpu,
+        layout: Arc<Layout>,
+        limits: Limits,
+        lift: Lift,
+    ) -> Result<Self, HostError> {
+        let unicorn = Unicorn::open(library, &cpu)?;
+        let shadow = Shadow::new(layout.clone());
+        for (index, region) in layout.regions.iter().enumerate() {
+            let access =
+                READ | (WRITE * u32::from(region.writable)) | (EXECUTE * u32::from(region.executable));
+            // SAFETY: the shadow has this many bytes, never moves them, and is dropped after the emulator.
+            unsafe { unicorn.map(region.address, region.bytes.len(), access, shadow.pointer(index)) }?;
+        }
+        #[allow(
+            clippy::arc_with_non_send_sync,
+            reason = "it is moved between threads only as a whole recorder"
+        )]
+        let shared =
+            Arc::new(Shared { unicorn, tracer: UnsafeCell::new(Tracer::new(cpu, limits, shadow, lift)) });
+        let pointer = Arc::as_ptr(&shared);
+        let addresses: BTreeSet<u32> = layout.devices.iter().map(|device| device.address & !0xFFF).collect();
+        let pages: Vec<_> =
+            addresses.into_iter().map(|address| DevicePage { shared: pointer, address }).collect();
+        // SAFETY: each callback gets the type that it expects, on the heap and owned by the recorder.
+        unsafe {
+            shared.unicorn.hook_code(on_instruction, pointer.cast_mut().cast())?;
+            for page in &pages {
+                let data = std::ptr::from_ref(page).cast_mut().cast();
+                shared.unicorn.map_device(page.address, (on_device_read, on_device_write), data)?;
+            }
+        }
+        Ok(Recorder { shared, _pages: pages })
+    }
+
+    fn tracer(&self) -> &Tracer {
+        // SAFETY: the tracer changes only under `&mut self`.
+        unsafe { &*self.shared.tracer.get() }
+    }
+
+    fn with_tracer<T>(&mut self, work: impl FnOnce(&mut Tracer, &Unicorn) -> T) -> T {
+        // SAFETY: `&mut self` excludes other references, and no caller runs the emulator inside `work`.
+        work(unsafe { &mut *self.shared.tracer.get() }, &self.shared.unicorn)
+    }
+
+    /// Runs one trace, appends its register writes to `tape`, and returns its instructions.
+    pub fn record(&mut self, start: u32, input: &[u32], tape: &mut Vec<u32>) -> Result<&[u32], Error> {
+        self.with_tracer(|tracer, _| {
+            tracer.reset(input);
+            std::mem::swap(&mut tracer.tape, tape);
+        });
+        let status = self.shared.unicorn.run(start);
+        self.with_tracer(|tracer, unicorn| {
+            std::mem::swap(&mut tracer.tape, tape);
+            tracer.conclude(unicorn, status)
+        })?;
+        Ok(&self.tracer().steps)
+    }
+
+    pub fn program(&self) -> &Program {
+        &self.tracer().program
+    }
+
+    pub fn layout(&self) -> Arc<Layout> {
+        self.tracer().shadow.layout.clone()
+    }
+
+    pub fn memory(&self) -> Vec<Vec<u8>> {
+        self.tracer().shadow.memory()
+    }
+
+    pub fn stop(&self) -> u32 {
+        self.tracer().limits.stop
+    }
+
+    pub fn cancel(&self) -> Arc<AtomicBool> {
+        self.tracer().limits.cancel.clone()
+    }
+}
+
+unsafe extern "C" fn on_instruction(_: Handle, address: u64, _: u32, data: *mut c_void) {
+    // SAFETY: `data` is the recorder's `Shared`, which says why this access is the only one.
+    let (tracer, unicorn) = unsafe {
+        let shared = &*data.cast::<Shared>();
+        (&mut *shared.tracer.get(), &shared.unicorn)
+    };
+    tracer.on_instruction(unicorn, address as u32);
+}
+
+/// # Safety
+/// `data` must be a `DevicePage` of a recorder that is inside `record`.
+unsafe fn on_device(data: *mut c_void, offset: u64, size: u32, store: bool) -> u32 {
+    // SAFETY: the caller's promise, and `Shared` says why this access is the only one.
+    let (tracer, address) = unsafe {
+        let page = &*data.cast::<DevicePage>();
+        (&mut *(*page.shared).tracer.get(), page.address + offset as u32)
+    };
+    if tracer.shadow.layout.device(address).is_none() {
+        tracer.ending.get_or_insert(Ending::Failed(Cause::Access { address, store }));
+    }
+    if store { 0 } else { tracer.shadow.read_device(address, size.min(4)).unwrap_or(0) }
+}
+
+unsafe extern "C" fn on_device_read(_: Handle, offset: u64, size: u32, data: *mut c_void) -> u64 {
+    // SAFETY: Unicorn passes back what `Recorder::new` gave it.
+    unsafe { on_device(data, offset, size, false) }.into()
+}
+
+unsafe extern "C" fn on_device_write(_: Handle, offset: u64, size: u32, _: u64, data: *mut c_void) {
+    // SAFETY: Unicorn passes back what `Recorder::new` gave it.
+    unsafe { on_device(data, offset, size, true) };
+}
