@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -95,6 +95,15 @@ def _apply(step: Step, bits: BitMap, shares: int) -> BitMap:
             slots = grown(grouped(width), step.numbers[0] if step.numbers else rows, 0)
             return slots.swapaxes(0, 1).reshape(1, -1)
     return result.reshape(rows, -1)
+
+
+def copy_rows(target: NDArray[Any], source: NDArray[Any]) -> None:
+    """Copies between arrays whose rows have the same number of bytes."""
+    unit = f"u{next(n for n in (8, 4, 2, 1) if target.shape[1] * target.itemsize % n == 0)}"
+    target, source = target.view(unit), np.ascontiguousarray(source).view(unit)
+    # NumPy pays for each row of a copy, so a few long columns beat many short rows.
+    for column in range(target.shape[1]) if target.shape[1] <= 6 else [slice(None)]:
+        target[:, column] = source[:, column]
 
 
 class Gather:

@@ -16,6 +16,7 @@ from leaksim.harness.layout import (
     Bytes,
     Gather,
     Words,
+    copy_rows,
     in_order,
     inverse,
     stored_bits,
@@ -86,12 +87,12 @@ class Rows:
             shape = (count, variable.shares, variable.bytes)
             if stored is None or stored.shape != shape or stored.dtype != np.uint8:
                 raise LeaksimError(f"the shares of '{variable.name}' must be a uint8 array of shape {shape}.")
-            _put(rows, placement.first, encoder(stored))
+            copy_rows(rows[:, placement.first : placement.end], encoder(stored))
         for name, source in self.streams.items():
             key = keys.get(name)
             if key is None or key.shape != (count, 2) or key.dtype != np.uint32:
                 raise LeaksimError(f"the keys of '{name}' must be a uint32 array of shape {(count, 2)}.")
-            rows[:, source.column : source.column + 2] = key
+            copy_rows(rows[:, source.column : source.column + 2], key)
         return rows
 
     def decode(self, outputs: Words) -> dict[str, Bytes]:
@@ -104,16 +105,6 @@ class Rows:
 
     def draws(self, outputs: Words) -> dict[str, Words]:
         return {name: outputs[:, column] for column, name in enumerate(self.streams, self._counts)}
-
-
-def _put(rows: Words, first: int, data: Bytes) -> None:
-    words = data.view(np.uint32)
-    # NumPy pays for each row of a copy, so a few long columns beat many short rows.
-    if words.shape[1] <= 4:
-        for n in range(words.shape[1]):
-            rows[:, first + n] = words[:, n]
-    else:
-        rows[:, first : first + words.shape[1]] = words
 
 
 def _stored_bytes(placement: Placement) -> int:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from leaksim.harness.layout import Bytes, Words
+from leaksim.harness.layout import Bytes, Words, copy_rows
 from leaksim.scenario.records import Sharing
 
 
@@ -43,10 +43,10 @@ def split(sharing: Sharing, value: Bytes, masks: list[Bytes], carrier: int) -> B
         else:
             rest = rest - number if _is_binary(sharing) else (rest - number) % sharing.modulus
     parts = [*masks[:carrier], _finished(sharing, rest), *masks[carrier:]]
-    if len(parts) == 1:
-        return parts[0][:, None]
-    # Copying in the widest unit that fits is several times faster than by bytes.
-    return np.stack([_widest(part) for part in parts], axis=1).view(np.uint8)
+    shares = np.empty((len(value), len(parts), value.shape[1]), np.uint8)
+    for index, part in enumerate(parts):
+        copy_rows(shares[:, index], part)
+    return shares
 
 
 def combine(sharing: Sharing, shares: Bytes) -> Bytes:
@@ -61,14 +61,10 @@ def _is_binary(sharing: Sharing) -> bool:
     return sharing.modulus & sharing.modulus - 1 == 0
 
 
-def _widest(data: Bytes) -> NDArray[Any]:
-    return data.view(f"<u{next(n for n in (8, 4, 2, 1) if data.shape[-1] % n == 0)}")
-
-
 def _numbers(sharing: Sharing, data: Bytes) -> NDArray[Any]:
     data = np.ascontiguousarray(data)
     if not sharing.additive:
-        return _widest(data)
+        return data
     if _is_binary(sharing):
         return data.view(f"<u{sharing.word}")
     words = data.view(f"<{'i' if sharing.signed else 'u'}{sharing.word}")

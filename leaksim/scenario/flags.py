@@ -24,10 +24,9 @@ class Flags:
 
     entry: str | None = None
     secret: Sequence[str] = ()
-    """`[NAME=][PLACE,...][:BYTES[xSHARES]]`, as for `public`, `random` and `outputs`."""
+    """`[NAME=][PLACE,...][:BYTES[xSHARES]]`, as for `public` and `random`."""
     public: Sequence[str] = ()
     random: Sequence[str] = ()
-    outputs: Sequence[str] = ()
     args: Sequence[str] = ()
     """Numbers and names, also several with commas between them."""
     buffers: Sequence[str] = ()
@@ -69,7 +68,6 @@ class Flags:
                 for role, texts in roles.items()
                 for name, variable in _variables(role, texts)
             ],
-            "outputs": list(_variables("output", self.outputs)),
             "buffers": _assignments("--buffer", self.buffers, "NAME=BYTES"),
             "stubs": _assignments("--stub", self.stubs, "NAME=random, NAME=fill or NAME=NUMBER"),
             "devices": _assignments("--device", self.devices, "ADDRESS=random or ADDRESS=NUMBER"),
