@@ -53,6 +53,49 @@ class Witness:
 
 
 @dataclass(frozen=True, slots=True)
+class Value:
+    """What a register, a memory cell or a latch held."""
+
+    name: str | None
+    """In terms of shares, as `key[3].share0 ^ r`. None where no such name was found and verified."""
+    place: str
+    """Where it is or comes from, as `r4` or `the loaded data`."""
+    left_by: Site | None
+    """None for what was there from the start: an input, or initial content."""
+    input: str | None
+    """The input that the scenario placed there, if no instruction left it."""
+    example: str
+    """In hex, from one trace."""
+
+
+@dataclass(frozen=True, slots=True)
+class Point:
+    """One sample of a leak: the weight of a value, or its distance from the one before."""
+
+    site: Site
+    component: str
+    old: Value | None
+    """None for a weight, and for a decision."""
+    new: Value
+
+
+@dataclass(frozen=True, slots=True)
+class Explanation:
+    """What met in a finding's witness. `leaksim.report.phrases` puts it into words."""
+
+    points: tuple[Point, ...]
+    """One per order, in the order of time."""
+    exposed: str | None
+    """The XOR of all those values in terms of unshared inputs, as `key[3]`, where it has such a name."""
+    bits: int | None
+    """How many bits of that XOR depend on the secrets. None where no single bit shows it."""
+    width: int
+    """The bits of the widest value."""
+    unnamed: str | None = None
+    """Why a value has no name."""
+
+
+@dataclass(frozen=True, slots=True)
 class Finding:
     """One instruction, component and order, however often the instruction ran."""
 
@@ -65,6 +108,12 @@ class Finding:
     sources: tuple[Site, ...]
     """The instructions that left the first value, or the other points of a higher order; strongest first."""
     witness: Witness
+    mend: str = ""
+    """What to change, in one line."""
+    value_leak: bool = False
+    """Whether the weight of a value leaks at first order, as it does on any device."""
+    explanation: Explanation | None = None
+    """None beyond the first several hundred findings of a run."""
 
     @property
     def address(self) -> int:
@@ -116,6 +165,8 @@ class Report:
     warnings: tuple[Notice, ...]
     not_covered: tuple[str, ...]
     engines: EngineLog
+    declassified: tuple[Finding, ...] = ()
+    """Results that depend only on released outputs and public inputs. They are no findings."""
 
     @property
     def verdict(self) -> Verdict:
