@@ -22,6 +22,7 @@ from leaksim.stats.classes import GROUPS, group_sizes, input_classes
 from leaksim.stats.leaks import Keys, merged
 from leaksim.stats.plan import OrderPlan, plan_order, survey
 from leaksim.stats.search import Outcome, Search, Task
+from leaksim.wording import counted
 
 _SITES_IN_A_NOTICE = 32
 
@@ -119,7 +120,7 @@ class _Analysis:
         stage, lock, done = Progress(f"order {plan.order}", 0), threading.Lock(), 0.0
         estimate = (
             f"order {plan.order} tests about {plan.statistics:,} combinations on {traces:,} traces, "
-            f"in {plan.parts} {'pass' if plan.parts == 1 else 'passes'} of {plan.job_bytes // 10**6 + 1:,} MB a job"
+            f"in {counted(plan.parts, 'pass')} of {plan.job_bytes // 10**6 + 1:,} MB a job"
         )
         self._progress(replace(stage, estimate=estimate if plan.order > 1 else None))
 
@@ -165,7 +166,7 @@ class _Analysis:
 
     def _audit(self, instructions: int, traces: int) -> None:
         if needed := self._too_few(traces):
-            message = f"{traces:,} traces are too few for a pass at order {self._options.order}. Use --traces {needed} or more."
+            message = f"{traces:,} traces are too few for a pass at this order. Use --traces {needed} or more."
             self._doubts.append(Notice("too-few-traces", message))
         if not instructions:
             message = (
@@ -179,13 +180,13 @@ class _Analysis:
             self._warnings += result.warnings
             bound = self._simulator.program.bound.values()
             if not any(not event.silent for _, events in bound for event in events):
-                message = f"the model {self._simulator.model.name} takes no value from this code. Switch a component on."
+                message = "the model takes no value from this code. Switch a component on."
                 self._doubts.append(Notice("no-probe", message))
 
     def _note_engines(self) -> None:
         log = self._simulator.log()
         if log.opaque:
-            message = "the lane engine cannot replay some instructions, so traces ran under Unicorn, which is slower."
+            message = "the lane engine cannot replay some instructions, so traces ran under Unicorn."
             self._warnings.append(Notice("unicorn-only", message, self._sites(log.opaque)))
         if log.mismatches:
             message = (

@@ -1,4 +1,4 @@
-"""How to run a scenario. What is None comes from the scenario, or else from a default that suits the firmware."""
+"""How to run a scenario. What is None comes from the scenario, or from a default that suits the firmware."""
 
 from __future__ import annotations
 

@@ -39,7 +39,7 @@ def write(text: str) -> None:
 
 @contextmanager
 def progress_bar() -> Iterator[OnProgress]:
-    """A bar on standard error that appears once a run turns out to be long. A pipe gets the estimates alone."""
+    """A bar on standard error, once a run turns out to be long. A pipe gets the estimates alone."""
     if not sys.stderr.isatty():
         yield _print_estimate
         return

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import gc
 import os
 import sys
 import traceback
@@ -30,8 +31,10 @@ class Parser(argparse.ArgumentParser):
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    # NumPy would start a thread per core, at a cost in time and address space, for products that we never take.
+    # NumPy would start a thread per core, which costs time and address space.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Lifting makes many objects that live to the end, and searching them for cycles doubles its time.
+    gc.set_threshold(200_000, 50)
     try:
         return _dispatch(list(sys.argv[1:] if argv is None else argv))
     except KeyboardInterrupt:

@@ -1,4 +1,4 @@
-"""A core in Unicorn's terms. The native recorder drives Unicorn's C library, so only its constants are used."""
+"""A core in Unicorn's terms. The native recorder drives its C library, so only constants are used here."""
 
 from __future__ import annotations
 

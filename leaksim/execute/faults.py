@@ -84,12 +84,13 @@ class _Scene:
         if target < PAGE:
             return (
                 what,
-                "That looks like a null pointer. Pass a buffer by name in 'args', or set it in [globals].",
+                "That is a null pointer. Pass a buffer by name in 'args', or set it in [globals].",
             )
-        if 0 < self._harness.stack_top - self._harness.scenario.stack - target < _NEAR:
+        stack = self._harness.scenario.stack
+        if 0 < self._harness.stack_top - stack - target < _NEAR:
             return (
                 what,
-                f"The stack overflowed. Raise it in the scenario: stack = {4 * self._harness.scenario.stack}",
+                f"The stack overflowed. Raise it in the scenario: stack = {4 * stack}",
             )
         if any(target in space for space in _PERIPHERALS):
             return what, (
@@ -137,6 +138,6 @@ class _Scene:
             line,
             where.function and f"in {where.function},",
             f"{address:#010x}",
-            instruction and f"'{instruction.text}'",
+            f"'{instruction.text}'" if instruction else None,
         )
         return " ".join(filter(None, parts))

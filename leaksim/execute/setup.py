@@ -1,7 +1,7 @@
 """What the engines need in order to run one trace. They know nothing of calls, ABIs, shares or stubs.
 
-A trace starts at `start` with every register zero and the gate closed, and ends on reaching `stop`. It reads one
-row of input words and writes one row of output words, through harness instructions in the lifted form.
+A trace starts at `start` with every register zero and the gate closed, and ends on reaching `stop`. It reads
+one row of input words and writes one row of output words, through harness instructions in the lifted form.
 """
 
 from __future__ import annotations
@@ -54,4 +54,4 @@ class Setup:
     output_words: int
     instruction_limit: int
     prologue: tuple[int, tuple[int, ...]] | None = None
-    """A start address and an input row. They run once, to `stop`, and every trace starts from the memory left."""
+    """A start address and an input row. They run once, and every trace starts from the memory left."""

@@ -60,7 +60,7 @@ def audit(simulator: Simulator, input_class: InputClass) -> Audit:
         warnings.append(Notice("unused-secret", message))
     idle = [name for name in sources if not _has_effect(control, input_class, name)]
     if dead := idle and _dead(simulator, input_class, idle):
-        message = f"the firmware never uses the randomness of {_listed(dead)}. Connect it, or remove it from the scenario."
+        message = f"the firmware never uses the randomness of {_listed(dead)}. Connect it, or remove it."
         doubts.append(Notice("dead-randomness", message))
     if not sources and all(secret.shares == 1 for secret in secrets):
         warnings.append(

@@ -32,7 +32,7 @@ def screening_threshold(statistics: int) -> float:
 
 
 def confirming_threshold(hits: int, screening: float) -> float:
-    """One-sided, since a hit must repeat with the same sign. Never above the first, which bounds the power lost."""
+    """One-sided, as a hit must repeat with its sign. Never above the first, which bounds the power lost."""
     return min(_two_sided(2 * CONFIRMING_ALPHA / hits), screening)
 
 
