@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+import re
+from pathlib import Path
+
 from leaksim.lift import registers
 from leaksim.load.files import load_image
 from leaksim.load.image import Image
 from leaksim.scenario.records import Content, Pointer, Recipe, Scalar, Scenario, Trigger
 from leaksim.toolchain.build import Build, build
+
+_PATHLESS_FLAG = re.compile(r"-[ODUgm].*|-std=.*|-[fW][\w-]*(=\d+)?|-Xclang|--target=.*")
 
 
 def load_firmware(scenario: Scenario) -> Image:
@@ -23,10 +28,17 @@ def load_firmware(scenario: Scenario) -> Image:
                 include=source.include,
                 compiler=source.compiler,
                 linker_script=source.linker_script,
-                folder=source.folder,
+                folder=source.folder if _may_hold_paths(source) else None,
             )
         )
     return load_image(source, core=scenario.core, base=scenario.base, keep=keep)
+
+
+def _may_hold_paths(recipe: Recipe) -> bool:
+    """If not, the compiler runs beside the sources, which gives them short names in findings."""
+    program, *words = recipe.compiler or ("",)
+    is_relative = "/" in program and not Path(program).is_absolute()
+    return is_relative or not all(map(_PATHLESS_FLAG.fullmatch, (*words, *recipe.flags)))
 
 
 def _symbols_used(scenario: Scenario) -> tuple[str, ...]:

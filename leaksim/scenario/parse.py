@@ -38,6 +38,8 @@ def parse_scenario(table: Table, name: str, path: Path | None, firmware: Path | 
     """`firmware` takes the place of the one that the table names."""
     if table.get("format", FORMAT).integer(1, 1 << 32) != FORMAT:
         raise table["format"].error(f"this leaksim reads format {FORMAT}. Upgrade it.")
+    if not table.data:
+        raise table.error("the file is empty. A scenario needs at least 'elf', 'entry' and an input.")
     table.only(*_KEYS)
     _check_strays(table)
     folder = path.parent if path else Path()

@@ -78,6 +78,17 @@ def test_a_window_opens_at_an_instruction_that_is_skipped(tmp_path, engine):
     assert [finding.site.location.line for finding in report.findings] == [10]
 
 
+def test_a_build_finds_relative_paths_and_names_sources_briefly(tmp_path):
+    (tmp_path / "code").mkdir()
+    (tmp_path / "code" / "f.c").write_text("int f(int a, int b) { return a OPERATOR b; }")
+    (tmp_path / "operator.h").write_text("#define OPERATOR ^")
+    for flags, file in ((["-include", "operator.h"], "code/f.c"), (["-DOPERATOR=^"], "f.c")):
+        path = tmp_path / "s.toml"
+        path.write_text(f'entry = "f"\nbuild = {{ sources = "code/f.c", core = "rv32", flags = {flags} }}')
+        (finding,) = run(path, flags=Flags(secret=["a0,a1"])).findings
+        assert finding.site.location.file == file
+
+
 def test_hex_and_raw_images_need_only_addresses(tmp_path):
     image = load_image(build_function(tmp_path, "ldr r2, =0x20000100; ldm r2, {r0, r1}; eors r0, r1"))
     code = image.segments[0].data
