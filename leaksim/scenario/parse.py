@@ -29,7 +29,7 @@ from leaksim.tomlfile import Item, Table
 _KEYS = (
     *("format", "description", "elf", "build", "core", "base", "model", "components", "order", "traces"),
     *("expect", "entry", "args", "calls", "inputs", "outputs", "vectors", "buffers", "globals", "memory"),
-    *("devices", "stubs", "window", "python", "reference", "stack", "instruction_limit"),
+    *("devices", "stubs", "window", "python", "reference", "stack", "instruction_limit", "extends"),
 )
 _VERDICTS = ("clean", "leaking", "inconclusive")
 
@@ -55,7 +55,7 @@ def parse_scenario(table: Table, name: str, path: Path | None, firmware: Path | 
         firmware=firmware or _firmware(table, folder),
         core=_core(table),
         base=values.word(table["base"]) if "base" in table else None,
-        model=_model(table["model"], folder) if "model" in table else None,
+        model=model_of(table["model"], folder) if "model" in table else None,
         components={key: item.boolean() for key, item in table.table("components").items()},
         order=table.get("order", fewest_shares - 1).integer(0, MAX_SHARES),
         traces=table["traces"].integer(1, 1 << 40) if "traces" in table else None,
@@ -73,7 +73,7 @@ def parse_scenario(table: Table, name: str, path: Path | None, firmware: Path | 
         devices=surroundings.read_devices(table.table("devices")),
         stubs=tuple(surroundings.read_stub(*entry) for entry in table.table("stubs").items()),
         window=surroundings.read_window(table["window"]) if "window" in table else None,
-        python=_path(table["python"], folder) if "python" in table else None,
+        python=path_of(table["python"], folder) if "python" in table else None,
         reference=table["reference"].text() if "reference" in table else None,
         stack=values.size(table.get("stack", DEFAULT_STACK_BYTES)),
         instruction_limit=table.get("instruction_limit", DEFAULT_INSTRUCTIONS).integer(1, MAX_INSTRUCTIONS),
@@ -91,7 +91,7 @@ def _check_strays(table: Table) -> None:
             raise part.error(f"'{strays[0]}' belongs at the top of the file, before the first [table].")
 
 
-def _path(item: Item, folder: Path) -> Path:
+def path_of(item: Item, folder: Path) -> Path:
     text = item.text().strip()
     if not text:
         raise item.mistyped("a path")
@@ -103,7 +103,7 @@ def _firmware(table: Table, folder: Path) -> Path | Recipe:
     if "elf" in table and "build" in table:
         raise table.error("give either 'elf' or a [build] table.")
     if "elf" in table:
-        return _path(table["elf"], folder)
+        return path_of(table["elf"], folder)
     if "build" not in table:
         raise table.error('name the firmware with elf = "FILE", a [build] table or --elf.')
     build = table.table("build")
@@ -113,12 +113,12 @@ def _firmware(table: Table, folder: Path) -> Path | Recipe:
     if not build["sources"].each():
         raise build["sources"].error("name at least one file.")
     return Recipe(
-        sources=tuple(_path(item, folder) for item in build["sources"].each()),
+        sources=tuple(path_of(item, folder) for item in build["sources"].each()),
         flags=_command(build.get("flags", [])),
         defines=_defines(build.get("defines", {})),
-        include=tuple(_path(item, folder) for item in build.get("include", []).each()),
+        include=tuple(path_of(item, folder) for item in build.get("include", []).each()),
         compiler=_compiler(build["compiler"]) if "compiler" in build else None,
-        linker_script=_path(build["linker_script"], folder) if "linker_script" in build else None,
+        linker_script=path_of(build["linker_script"], folder) if "linker_script" in build else None,
         folder=folder,
     )
 
@@ -167,10 +167,10 @@ def _core(table: Table) -> Core | None:
     return cores.pop() if cores else None
 
 
-def _model(item: Item, folder: Path) -> str | Path:
+def model_of(item: Item, folder: Path) -> str | Path:
     text = item.text().strip()
     is_file = text.lower().endswith((".toml", ".py")) or "/" in text or "\\" in text
-    return _path(item, folder) if is_file else text
+    return path_of(item, folder) if is_file else text
 
 
 def _calls(table: Table) -> tuple[Call, ...]:

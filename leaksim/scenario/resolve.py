@@ -6,10 +6,11 @@ from pathlib import Path
 
 from leaksim import paths
 from leaksim.errors import LeaksimError, suggestion
+from leaksim.scenario.extends import read_scenario
 from leaksim.scenario.flags import Flags
 from leaksim.scenario.parse import parse_scenario
 from leaksim.scenario.records import Scenario
-from leaksim.tomlfile import Table, read_toml
+from leaksim.tomlfile import Table
 
 _FIRMWARE_SUFFIXES = (".elf", ".axf", ".out", ".o", ".a", ".hex", ".ihex", ".ihx", ".bin", ".img")
 
@@ -19,7 +20,7 @@ def resolve(target: str | Path, *, elf: Path | None = None, flags: Flags | None 
     flags = flags or Flags()
     path = _find(target)
     if not _is_firmware(path):
-        return parse_scenario(flags.over(read_toml(path)), path.stem, path, elf)
+        return parse_scenario(flags.over(read_scenario(path, _bundled)), path.stem, path, elf)
     if elf is not None:
         raise LeaksimError(f"{path} is firmware already, and --elf only replaces a scenario's. Drop one.")
     if flags.entry is None:
@@ -32,7 +33,10 @@ def resolve(target: str | Path, *, elf: Path | None = None, flags: Flags | None 
 
 def bundled_scenarios() -> list[Scenario]:
     """All of them, by name. Nothing is built."""
-    return [parse_scenario(read_toml(path), name, path) for name, path in sorted(_bundled().items())]
+    known = _bundled()
+    return [
+        parse_scenario(read_scenario(path, lambda: known), name, path) for name, path in sorted(known.items())
+    ]
 
 
 def _bundled() -> dict[str, Path]:
