@@ -10,7 +10,7 @@ import numpy as np
 from leaksim.errors import LeaksimError, suggestion
 from leaksim.execute.setup import Setup
 from leaksim.harness import sharing
-from leaksim.harness.inputs import Batch, Group, draw_input, stream
+from leaksim.harness.inputs import Batch, Group, draw_input
 from leaksim.harness.layout import Bytes, Words
 from leaksim.harness.names import Extent
 from leaksim.harness.rows import Rows
@@ -51,9 +51,7 @@ class Harness:
 
     def replay(self, shares: Mapping[str, Bytes], keys: Mapping[str, Words] | None = None) -> Batch:
         """As `encode`, with the unshared values that `verify` needs."""
-        rows = self.encode(shares, keys)
-        values = {v.name: sharing.combine(v.sharing, shares[v.name]) for v in self.scenario.inputs}
-        return Batch(rows, values, shares, keys or {})
+        return self._batch(shares, keys or {}, None)
 
     def decode(self, outputs: Words) -> dict[str, Bytes]:
         """The unshared value of each output."""
@@ -68,22 +66,17 @@ class Harness:
         vectors, count = self.scenario.vectors, _MASKINGS_PER_VECTOR
         if not vectors:
             return None
-        unpinned = [(v, replace(v, value=None)) for v in self.scenario.inputs]
-        shares = {
-            pinned.name: np.concatenate(
-                [
-                    draw_input(free if free.name in v.inputs else pinned, Group(n, v.inputs), 0, count)[1]
-                    for n, v in enumerate(vectors)
-                ]
-            )
-            for pinned, free in unpinned
-        }
-        keys = {
-            name: stream(Group(0), name, False, 0, count * len(vectors), 2) for name in self._rows.streams
-        }
-        rows = self._rows.encode(shares, keys, count * len(vectors))
-        values = {v.name: sharing.combine(v.sharing, shares[v.name]) for v in self.scenario.inputs}
-        return Batch(rows, values, shares, keys, tuple(v.outputs for v in vectors for _ in range(count)))
+        batch = self.draw(Group(0), 0, count * len(vectors))
+        shares = {name: array.copy() for name, array in batch.shares.items()}
+        for n, vector in enumerate(vectors):
+            for variable in self.scenario.inputs:
+                if variable.name in vector.inputs:
+                    pinned = replace(variable, value=vector.inputs[variable.name])
+                    shares[variable.name][n * count : (n + 1) * count] = draw_input(
+                        pinned, Group(n), 0, count
+                    )[1]
+        expected = tuple(vector.outputs for vector in vectors for _ in range(count))
+        return replace(self._batch(shares, batch.keys, len(batch.rows)), expected=expected)
 
     def verify(self, batch: Batch, outputs: Words) -> None:
         """Raises `LeaksimError` where an output differs from a known answer or from the reference."""
@@ -103,6 +96,11 @@ class Harness:
     def describe(self, address: int) -> str | None:
         """What the harness has at an address, such as "input x", "stub rand" or "stack"."""
         return next((e.label for e in self._extents if 0 <= address - e.address < e.size), None)
+
+    def _batch(self, shares: Mapping[str, Bytes], keys: Mapping[str, Words], count: int | None) -> Batch:
+        rows = self._rows.encode(shares, keys, count)
+        values = {v.name: sharing.combine(v.sharing, shares[v.name]) for v in self.scenario.inputs}
+        return Batch(rows, values, shares, keys)
 
     def _referenced(self, batch: Batch, actual: Mapping[str, Bytes]) -> dict[str, Bytes]:
         count = len(batch.rows)

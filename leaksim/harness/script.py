@@ -28,7 +28,7 @@ class Script:
             self._module.__file__ = str(path)
             # Dataclasses look their module up while they are being defined.
             sys.modules[self._module.__name__] = self._module
-            with self._blamed():
+            with self._blamed(), _importing_from(path.absolute().parent):
                 exec(compile(source, str(path), "exec", dont_inherit=True), vars(self._module))
 
     def defines(self, name: str) -> bool:
@@ -78,3 +78,17 @@ class Script:
             place = f"{self.path}:{lines[-1]}" if lines and lines[-1] else self.path
             inside = f" in {function}()" if function else ""
             raise LeaksimError(f"{place}: {type(error).__name__}{inside}: {message}") from error
+
+
+@contextmanager
+def _importing_from(folder: Path) -> Iterator[None]:
+    """Lets a file import its neighbours, then forgets them: another scenario's may have the same names."""
+    before = set(sys.modules)
+    sys.path.append(str(folder))
+    try:
+        yield
+    finally:
+        sys.path.remove(str(folder))
+        for name in set(sys.modules) - before:
+            if getattr(sys.modules[name], "__file__", None) == str(folder / f"{name}.py"):
+                del sys.modules[name]

@@ -1,5 +1,7 @@
 """Known answers and the scenario's Python file."""
 
+import sys
+
 import numpy as np
 import pytest
 from support.firmware import function
@@ -47,6 +49,12 @@ def test_known_answers_are_compared(bench):
     assert len(np.unique(check(256).rows, axis=0)) == 8
     with pytest.raises(LeaksimError, match=r"(?s)vectors\[1\], first at byte 0.*01010000.*00010000"):
         check(257)
+
+
+def test_python_imports_its_own_neighbours(bench):
+    (bench.folder / "neighbour.py").write_text(REFERENCE)
+    assert verified(bench, python="from neighbour import reference").harness.checks_outputs
+    assert "neighbour" not in sys.modules
 
 
 def test_python_encodes_and_decodes(bench):

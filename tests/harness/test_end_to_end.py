@@ -49,6 +49,20 @@ def test_a_shape_is_clean_until_a_leak_is_planted(variant, name):
     assert {finding.site.location.line for finding in lanes} & planted_lines(name)
 
 
+@pytest.mark.parametrize("engine", ["lanes", "unicorn"])
+@pytest.mark.parametrize("state", ["-marm", "-mthumb"])
+def test_calls_and_stubs_work_in_both_states_of_a_cortex_a(variant, state, engine):
+    path = variant("arguments", lambda text: text.replace('"cortex-m4"', f'"cortex-a8", flags = "{state}"'))
+    report = run(path, engine=engine, traces=8192)
+    assert (report.verdict, report.outputs_checked) == ("clean", True)
+
+
+def test_an_input_can_lie_among_constants(tmp_path):
+    body = "adr r2, key; ldm r2, {r0, r1}\neors r0, r1; bx lr\n.balign 4; key: .word 1, 2"
+    report = run(build_function(tmp_path, body), flags=Flags(entry="f", secret=["key:4x2"]))
+    assert [finding.site.location.line for finding in report.findings] == [2]
+
+
 def test_without_its_window_a_clear_key_leaks(variant):
     path = variant("clear-key", lambda text: text.replace('window = "double_shares"', ""))
     assert {finding.site.location.function for finding in run(path).findings} == {"clear_key"}

@@ -1,5 +1,7 @@
+import random
 import re
 import tomllib
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -127,3 +129,18 @@ def test_bundled_scenarios_are_found_by_name(tmp_path, monkeypatch):
         resolve("masked_ader")
     with pytest.raises(LeaksimError, match="is a folder"):
         resolve(tmp_path)
+
+
+def test_a_damaged_file_is_read_or_gets_a_message(tmp_path):
+    originals = [
+        path.read_bytes() for path in sorted((Path(__file__).parents[1] / "harness").rglob("*.toml"))
+    ]
+    rng, path, accepted = random.Random(1), tmp_path / "s.toml", 0
+    for _ in range(1000):
+        data = bytearray(rng.choice(originals))
+        start = rng.randrange(len(data))
+        data[start : start + rng.randrange(3)] = rng.choices(b'019xu+*:. "[]{}=,\n\0\xff', k=rng.randrange(3))
+        path.write_bytes(data)
+        with suppress(LeaksimError):
+            accepted += bool(resolve(path).calls)
+    assert 100 < accepted < 900
