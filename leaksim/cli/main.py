@@ -20,6 +20,7 @@ INTERRUPTED = 130
 
 COMMANDS = {
     "run": "find the instructions that recombine shares",
+    "hil": "compare the simulation with a board",
     "examples": "list the bundled scenarios",
 }
 """Each is a module of this package with `configure(parser)` and `execute(arguments) -> int`."""
