@@ -10,7 +10,7 @@ from leaksim.cores import Family
 from leaksim.execute.cpu import ports_of
 from leaksim.execute.setup import Setup
 from leaksim.leak.bind import Binder, Bound
-from leaksim.leak.model import Leaks, Model
+from leaksim.leak.model import Model
 from leaksim.lift.ir import Instruction, Kind, LiftError, Reg, Temp, Value
 from leaksim.lift.lifter import LOOKAHEAD, lifter_for
 
@@ -66,14 +66,14 @@ class Program:
             if address not in self._blocks:
                 block = [self._binder.bind(lifted) for lifted in self.code.lift(address, code, thumb)]
                 self.bound.update((bound.instruction.address, bound) for bound in block)
-                self._blocks[address] = [self._native(bound, thumb) for bound in block]
+                self._blocks[address] = [self._native(bound, thumb, len(block) > 1) for bound in block]
             return self._blocks[address]
 
     def instruction(self, address: int) -> Instruction | None:
         bound = self.bound.get(address)
         return bound.instruction if bound else self.code.decode(address)
 
-    def _native(self, bound: Bound, thumb: bool) -> _native.Instruction:
+    def _native(self, bound: Bound, thumb: bool, in_block: bool) -> _native.Instruction:
         lifted, ports = bound.instruction, self._ports
         events = [
             (
@@ -83,13 +83,14 @@ class Program:
                 _operands(event.new),
                 _operands(event.old),
                 slot := None if event.holder is None else _operand(event.holder) - _SLOT,
-                slot if event.component.leaks is Leaks.TRANSITION else None,
+                slot if event.enters else None,
             )
             for event in bound.events
         ]
-        # The driver lies over no-ops, so Unicorn can run on; elsewhere it must be moved past the instruction.
+        # Unicorn is moved past an emulated instruction, except that it runs a no-op in the driver, and in an
+        # IT block, where it ignores writes to the pc.
         state = int(thumb and self.code.setup.image.core.family is not Family.RISCV)
-        resume = None if lifted.address in self._driver else lifted.address + lifted.size | state
+        resume = None if in_block or lifted.address in self._driver else lifted.address + lifted.size | state
         return _native.Instruction(
             lifted.address,
             lifted.size,

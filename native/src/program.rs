@@ -96,8 +96,8 @@ pub enum Runner {
     Emulated {
         resume: u32,
     },
-    /// The lifted form runs, over a no-op.
-    Driver,
+    /// The lifted form runs while Unicorn runs a no-op, which is patched in where an IT block needs one.
+    OverNop,
 }
 
 pub struct Instruction {

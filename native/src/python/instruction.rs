@@ -141,7 +141,7 @@ impl PyInstruction {
             runner: match (emulated, resume) {
                 (false, _) => Runner::Unicorn,
                 (true, Some(resume)) => Runner::Emulated { resume },
-                (true, None) => Runner::Driver,
+                (true, None) => Runner::OverNop,
             },
             is_firmware,
         })))

@@ -16,6 +16,7 @@ pub type DeviceWrite = unsafe extern "C" fn(Handle, u64, u32, u64, *mut c_void);
 const HOOK_CODE: c_int = 1 << 2;
 const SET_CPU_MODEL: c_int = 7 | 1 << 26 | 1 << 30;
 const SET_BUFFER_SIZE: c_int = 13 | 1 << 26 | 1 << 30;
+const FLUSH_TRANSLATIONS: c_int = 10 | 1 << 30;
 const FETCH_ERRORS: [c_int; 3] = [8, 14, 18];
 
 macro_rules! functions {
@@ -148,6 +149,11 @@ impl Unicorn {
         };
         self.check(status)
             .map_err(|text| if FETCH_ERRORS.contains(&status) { Stop::Fetch } else { Stop::Other(text) })
+    }
+
+    pub fn forget_translations(&self) {
+        // SAFETY: the handle is open, and this request has no arguments.
+        unsafe { (self.library.uc_ctl)(self.handle, FLUSH_TRANSLATIONS) };
     }
 
     pub fn stop(&self) {

@@ -88,11 +88,16 @@ impl Recorder {
 
     /// Runs one trace, appends its register writes to `tape`, and returns its instructions.
     pub fn record(&mut self, start: u32, input: &[u32], tape: &mut Vec<u32>) -> Result<&[u32], Error> {
-        self.with_tracer(|tracer, _| {
-            tracer.reset(input);
-            std::mem::swap(&mut tracer.tape, tape);
-        });
-        let status = self.shared.unicorn.run(start);
+        let length = tape.len();
+        self.with_tracer(|tracer, _| std::mem::swap(&mut tracer.tape, tape));
+        let status = loop {
+            self.with_tracer(|tracer, _| tracer.reset(input, length));
+            let status = self.shared.unicorn.run(start);
+            if !matches!(self.tracer().ending, Some(Ending::Patched)) {
+                break status;
+            }
+            self.shared.unicorn.forget_translations();
+        };
         self.with_tracer(|tracer, unicorn| {
             std::mem::swap(&mut tracer.tape, tape);
             tracer.conclude(unicorn, status)

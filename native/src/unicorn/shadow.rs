@@ -24,6 +24,8 @@ pub struct Shadow {
     pages: Vec<Box<[Page]>>,
     is_dirty: Vec<Vec<bool>>,
     dirty: Vec<(usize, usize)>,
+    /// Code that Unicorn is shown in place of the firmware's.
+    pub patches: Vec<(u32, &'static [u8])>,
 }
 
 impl Shadow {
@@ -38,6 +40,7 @@ impl Shadow {
             slots: vec![0; FIRST_TEMP],
             input: Vec::new(),
             dirty: Vec::new(),
+            patches: Vec::new(),
         }
     }
 
@@ -62,6 +65,7 @@ impl Shadow {
                 .for_each(|(cell, &byte)| cell.set(byte));
             self.is_dirty[region][line] = false;
         }
+        self.patches.iter().for_each(|&(address, bytes)| self.put(address, bytes));
         self.slots.fill(0);
         input.clone_into(&mut self.input);
     }
@@ -74,6 +78,12 @@ impl Shadow {
     /// Up to `size` bytes; fewer where memory ends.
     pub fn bytes(&self, address: u32, size: u32) -> impl Iterator<Item = u8> {
         (0..size).map_while(move |byte| self.cell(address.wrapping_add(byte)).map(Cell::get))
+    }
+
+    fn put(&self, address: u32, bytes: &[u8]) {
+        for (offset, &byte) in (0..).zip(bytes) {
+            self.cell(address.wrapping_add(offset)).inspect(|cell| cell.set(byte));
+        }
     }
 
     fn word(&self, address: u32, size: u32) -> u32 {
@@ -167,9 +177,7 @@ impl Shadow {
         let present = self.word(address, size);
         let Some(value) = stored else { return Ok(self.read_device(address, size).unwrap_or(present)) };
         self.mark(address, size);
-        for (offset, byte) in (0..size).zip(value.to_le_bytes()) {
-            self.cell(address.wrapping_add(offset)).inspect(|cell| cell.set(byte));
-        }
+        self.put(address, &value.to_le_bytes()[..size as usize]);
         Ok(present)
     }
 }

@@ -13,6 +13,7 @@ use crate::program::{Action, FIRST_TEMP, Flow, Instruction, Port, Program, Runne
 pub type Lift = Arc<dyn Fn(u32, &[u8], bool) -> Result<Vec<Arc<Instruction>>, HostError> + Send + Sync>;
 
 const LOOKAHEAD: u32 = 32;
+const THUMB_NOPS: [&[u8]; 2] = [&[0x00, 0xBF], &[0xAF, 0xF3, 0x00, 0x80]];
 const STEPS_BETWEEN_CHECKS: usize = 1 << 16;
 /// How far back an endless loop is searched for what it polls.
 const POLL_LENGTH: usize = 16;
@@ -39,6 +40,8 @@ struct Brief {
 pub enum Ending {
     Finished,
     Cancelled,
+    /// The code was patched, so the trace must start again.
+    Patched,
     Failed(Cause),
 }
 
@@ -82,7 +85,8 @@ impl Tracer {
         }
     }
 
-    pub fn reset(&mut self, input: &[u32]) {
+    pub fn reset(&mut self, input: &[u32], tape_length: usize) {
+        self.tape.truncate(tape_length);
         self.shadow.reset(input);
         self.steps.clear();
         (self.ending, self.unread, self.block, self.next_check, self.refused) = (None, (0, 0), 0..0, 0, None);
@@ -166,7 +170,13 @@ impl Tracer {
             self.refused = Some(address);
             Ending::Failed(Cause::Lift(error))
         })?;
+        let patches = self.shadow.patches.len();
         for instruction in lifted {
+            if instruction.runner == Runner::OverNop && self.program.count() > first {
+                self.shadow
+                    .patches
+                    .push((instruction.address, THUMB_NOPS[usize::from(instruction.size == 4)]));
+            }
             let first_port = self.ports.len() as u32;
             self.ports
                 .extend(instruction.writes.iter().filter_map(|write| Some((write.register, write.port?))));
@@ -182,7 +192,7 @@ impl Tracer {
             self.program.add(instruction);
         }
         self.shadow.slots.resize(FIRST_TEMP + self.program.most_ops, 0);
-        Ok(first)
+        if self.shadow.patches.len() > patches { Err(Ending::Patched) } else { Ok(first) }
     }
 
     fn check_cancelled(&self) -> Result<(), Ending> {
@@ -241,7 +251,7 @@ impl Tracer {
     /// What the end of a run means.
     pub fn conclude(&mut self, unicorn: &Unicorn, status: Result<(), Stop>) -> Result<(), Error> {
         let cause = match (self.ending.take(), status) {
-            (Some(Ending::Finished), _) => return Ok(()),
+            (Some(Ending::Finished | Ending::Patched), _) => return Ok(()),
             (Some(Ending::Cancelled), _) => return Err(Error::Cancelled),
             (Some(Ending::Failed(cause)), _) => cause,
             (None, Err(Stop::Fetch)) => Cause::Fetch { address: unicorn.read(self.cpu.pc) as u32 },
