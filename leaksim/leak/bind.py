@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
-from leaksim.leak.model import Component, Leaks, Model, Take, words_of
-from leaksim.leak.values import OPERANDS, VALUES, Taken
+from leaksim.leak.model import Component, Leaks, Model, Take
+from leaksim.leak.selectors import words_of
+from leaksim.leak.values import OPERANDS, VALUES, Taken, in_beats
 from leaksim.lift import registers
 from leaksim.lift.builder import Builder
-from leaksim.lift.ir import Instruction, Kind, Reg, Role, Tag, Temp, Value, Wide
+from leaksim.lift.ir import Instruction, Kind, Op, Reg, Role, Temp, Value, Wide, WriteRole
 
 LATCH_WORDS = 4
+MAX_LATCHES = 31
+"""The engine has room for this many."""
 
 
 class Event(NamedTuple):
@@ -28,6 +32,8 @@ class Event(NamedTuple):
     holder: Reg | Temp | None
     """What held `old`. For a transition, that is the first word of the latch."""
     silent: bool
+    enters: bool = False
+    """Whether `new` then stays in the latch."""
 
 
 class Bound(NamedTuple):
@@ -36,44 +42,72 @@ class Bound(NamedTuple):
     """The event after the last is the instruction's decision, if it has one."""
 
 
+class _Step(NamedTuple):
+    component: Component
+    take: Take
+    latch: tuple[Reg, ...]
+    """Empty unless it leaks transitions."""
+
+
 class Binder:
     def __init__(self, model: Model, shadow_of: Callable[[Instruction], Instruction | None]) -> None:
-        self._components = model.enabled
+        self._components = tuple(model.components.values())
         self._shadow_of = shadow_of
+        steps = [
+            (component, take)
+            for component in model.enabled
+            if component.leaks is Leaks.TRANSITION
+            for _, takes in component.rules
+            for take in takes
+        ]
         self._latches = {
-            component.name: tuple(Reg(registers.COUNT + LATCH_WORDS * index + n) for n in range(LATCH_WORDS))
-            for index, component in enumerate(self._components)
+            latch: tuple(Reg(registers.COUNT + LATCH_WORDS * index + n) for n in range(LATCH_WORDS))
+            for index, latch in enumerate(dict.fromkeys(c.latch_of(take) for c, take in steps))
         }
-        self._plans: dict[tuple[Kind, frozenset[Tag], str], list[tuple[Component, Take]]] = {}
+        self._followers = {self._latches[c.latch_of(take)]: c for c, take in steps if take.follow}
+        self._plans: dict[frozenset[str], list[_Step]] = {}
 
     def bind(self, instruction: Instruction) -> Bound:
         if instruction.kind is Kind.HARNESS:
             return Bound(instruction, ())
+        words = words_of(instruction)
+        if words not in self._plans:
+            self._plans[words] = list(self._plan(words))
         lifted = Builder.extending(instruction)
         events = []
-        for component, take in self._plan(instruction):
+        for component, take, latch in self._plans[words]:
             origin, name, values = self._values(instruction, lifted, take)
+            if not values:
+                continue
+            if component.width and (len(values) > 1 or len(values[0].new) > 1):
+                values = in_beats(values, component.width)
             # A branch compares its operands whether or not it is taken.
             always = name in OPERANDS and (component.when_skipped or instruction.kind is Kind.BRANCH)
             when = None if always and not take.shadow else instruction.condition
+            silent, enters = take.silent or take.follow, bool(latch) and not take.peek
             for new, old, holder in values:
-                if component.leaks is Leaks.TRANSITION:
-                    latch = self._latches[component.name]
+                if take.follow:
+                    new = (new[0], _mark(new[0]))
+                if latch:
                     old, holder = latch[: len(new)], latch[0]
                 elif component.leaks is Leaks.WEIGHT:
                     old, holder = (), None
-                events.append(Event(component, name, origin, when, new, old, holder, take.silent))
+                events.append(Event(component, name, origin, when, new, old, holder, silent, enters))
+        for latch, component in self._followers.items():
+            events += _following(component, latch, lifted)
         grew = len(lifted.ops) > len(instruction.ops)
         return Bound(lifted.finish() if grew else instruction, tuple(events))
 
-    def _plan(self, instruction: Instruction) -> list[tuple[Component, Take]]:
-        key = (instruction.kind, instruction.tags, instruction.mnemonic)
-        if key not in self._plans:
-            words = words_of(instruction)
-            self._plans[key] = [
-                (component, take) for component in self._components for take in component.takes(words)
-            ]
-        return self._plans[key]
+    def _plan(self, words: frozenset[str]) -> Iterator[_Step]:
+        for component in self._components:
+            has_latch = component.leaks is Leaks.TRANSITION
+            for take in component.takes(words):
+                latch = self._latches.get(component.latch_of(take), ()) if has_latch else ()
+                if component.enabled:
+                    yield _Step(component, take, latch)
+                elif latch and not take.latch and not take.peek:
+                    # It is off, but another component looks at its latch.
+                    yield _Step(component, replace(take, silent=True), latch)
 
     def _values(self, instruction: Instruction, lifted: Builder, take: Take) -> tuple[int, str, list[Taken]]:
         if not take.shadow:
@@ -87,3 +121,19 @@ class Binder:
                 if words and not any(isinstance(word, Temp) for word in words):
                     return shadow.address, name, [Taken(words)]
         return instruction.address, "", []
+
+
+def _mark(value: Value) -> int:
+    """What the second word of a following latch holds, to say which register it follows. 0 is none."""
+    return value.number + 1 if isinstance(value, Reg) else 0
+
+
+def _following(component: Component, latch: tuple[Reg, ...], lifted: Builder) -> Iterator[Event]:
+    for role, numbers, values in lifted.writes:
+        if role is WriteRole.STATUS:
+            continue
+        for number, value in zip(numbers, values, strict=True):
+            when = lifted.op(Op.EQ, latch[1], _mark(Reg(number)))
+            if lifted.condition is not None:
+                when = lifted.op(Op.AND, when, lifted.condition)
+            yield Event(component, "written", lifted.address, when, (value,), latch[:1], latch[0], True, True)

@@ -1,128 +1,134 @@
-"""Reads models from TOML."""
+"""Finds models and reads them from TOML."""
 
 from __future__ import annotations
 
+import os
 import re
-from dataclasses import replace
 from pathlib import Path
 
 from leaksim import paths
 from leaksim.errors import LeaksimError, suggestion
-from leaksim.leak.model import CONTROL_FLOW, Component, Leaks, Measure, Model, Selector, Take
-from leaksim.leak.values import OVERWRITING, VALUES
-from leaksim.lift.ir import Kind, Role, Tag
-from leaksim.tomlfile import Item, Table, read_toml
+from leaksim.leak import plugins
+from leaksim.leak.bind import MAX_LATCHES
+from leaksim.leak.components import read_component
+from leaksim.leak.model import CONTROL_FLOW, Component, Leaks, Model
+from leaksim.leak.selectors import read_rules
+from leaksim.leak.timing import read_timing
+from leaksim.tomlfile import Table, read_toml
 
 FORMAT = 1
-MAX_COMPONENTS = 31
-"""The engine has room for this many latches."""
-
-_CLASS_WORDS = [*(kind.value for kind in Kind if kind is not Kind.HARNESS), *(tag.value for tag in Tag)]
-_TEXT_KEYS = ("description", "evidence", "mend")
+_KEYS = (
+    "name",
+    "description",
+    "evidence",
+    "extends",
+    "blind_spots",
+    "components",
+    "cycles",
+    "cycles_evidence",
+)
+_DEEPEST = 16
 
 
 def bundled_models() -> dict[str, Path]:
+    """Bases that are not for direct use lie in a folder below, and are left out."""
     return {path.stem: path for path in sorted(paths.bundled("models").glob("*.toml"))}
 
 
+def model_names() -> list[str]:
+    """The bundled models, and then those of plug-ins."""
+    return list(dict.fromkeys([*bundled_models(), *plugins.plugin_names(plugins.MODELS)]))
+
+
 def load_model(name: str | Path) -> Model:
-    """A bundled model by name, or a model file."""
-    return _read(_find(name, Path()), ())
+    """A bundled or plug-in model by name, or a model file."""
+    return _read(*_find(name, Path()), ())
 
 
-def _find(name: str | Path, folder: Path) -> Path:
-    known = bundled_models()
-    if isinstance(name, str) and (path := known.get(name.strip().lower().replace("_", "-"))):
-        return path
+def _find(name: str | Path, folder: Path) -> tuple[str, Path]:
     path = folder / name
-    if isinstance(name, Path) or path.suffix or len(Path(name).parts) > 1 or path.is_file():
-        return path
+    if isinstance(name, Path):
+        return path.stem, path
+    if bundled := bundled_models().get(_folded(name)):
+        return bundled.stem, bundled
+    if len(Path(name).parts) > 1 or os.path.isfile(path):  # noqa: PTH113 (never raises)
+        return path.stem, path
+    known = model_names()
+    if plugin := {_folded(other): other for other in known}.get(_folded(name)):
+        return plugin, plugins.plugin_model_path(plugin)
+    if path.suffix:
+        return path.stem, path
     raise LeaksimError(f"unknown model '{name}'.{suggestion(name, known)} The models are {', '.join(known)}.")
 
 
-def _read(path: Path, extending: tuple[Path, ...]) -> Model:
-    table = read_toml(path).only("format", "name", "description", "extends", "blind_spots", "components")
+def _folded(name: str) -> str:
+    return name.strip().lower().replace("_", "-")
+
+
+def _read(name: str, path: Path, extending: tuple[Path, ...]) -> Model:
+    table = read_toml(path)
     if table.get("format", FORMAT).integer(1, 1 << 30) > FORMAT:
         raise table["format"].error("this model is for a later version of leaksim. Upgrade it.")
+    table.only("format", *_KEYS)
+    base = _bases(table, path, extending)
+    components = dict(base.components)
+    for key, item in table.table("components").items():
+        if key == CONTROL_FLOW or not re.fullmatch(r"[a-z0-9][a-z0-9_.-]{0,63}", key):
+            raise item.error(
+                f"name it with small letters, digits and dashes, and other than '{CONTROL_FLOW}'."
+            )
+        if key not in components and "leaks" not in item.table():
+            raise item.error(f"a new component needs the key 'leaks'.{suggestion(key, components)}")
+        components[key] = read_component(key, item.table(), components.get(key))
+    if not components:
+        raise table.error("a model needs a [components.NAME] table, or 'extends'.")
+    _check_latches(table, components)
+    timings = tuple((selector, read_timing(item)) for selector, item in read_rules(table.table("cycles")))
+    timings += tuple(old for old in base.timings if not any(new.covers(old[0]) for new, _ in timings))
+    return Model(
+        table.get("name", name).text(),
+        _prose(table, "description", ""),
+        components,
+        table.texts("blind_spots") if "blind_spots" in table else base.blind_spots,
+        _prose(table, "evidence", base.evidence),
+        timings,
+        _prose(table, "cycles_evidence", base.timing_evidence),
+    )
+
+
+def _prose(table: Table, key: str, default: str) -> str:
+    return " ".join(table.get(key, default).text().split())
+
+
+def _bases(table: Table, path: Path, extending: tuple[Path, ...]) -> Model:
+    """All that a model extends, as one. Where two bases disagree, the later one wins."""
     if path.resolve() in extending:
         raise table.error("the model extends itself.")
-    components: dict[str, Component] = {}
-    blind_spots: tuple[str, ...] = ()
-    for name in table.texts("extends"):
-        base = _read(_find(name, path.parent), (*extending, path.resolve()))
-        components |= base.components
-        blind_spots = base.blind_spots
-    for name, item in table.table("components").items():
-        if name == CONTROL_FLOW or not re.fullmatch(r"[\w.-]{1,64}", name):
-            raise item.error(f"name it with letters, digits and dashes, and other than '{CONTROL_FLOW}'.")
-        components[name] = _component(name, item.table(), components.get(name))
-    if not 1 <= len(components) <= MAX_COMPONENTS:
-        raise table.error(f"a model needs 1 to {MAX_COMPONENTS} [components.NAME] tables, or 'extends'.")
-    return Model(
-        table.get("name", path.stem).text(),
-        table.get("description", "").text(),
-        components,
-        table.texts("blind_spots") if "blind_spots" in table else blind_spots,
-    )
+    if len(extending) > _DEEPEST:
+        raise table.error(f"'extends' is nested more than {_DEEPEST} deep.")
+    merged = Model("", "", {})
+    for item in table.get("extends", []).each():
+        try:
+            found = _find(item.text(), path.parent)
+        except LeaksimError as error:
+            raise (item.error(str(error)) if isinstance(item.value, str) else error) from None
+        base = _read(*found, (*extending, path.resolve()))
+        timed = base if base.timings else merged
+        components = {**merged.components, **base.components}
+        merged = Model(
+            "", "", components, base.blind_spots, base.evidence, timed.timings, timed.timing_evidence
+        )
+    return merged
 
 
-def _component(name: str, table: Table, base: Component | None) -> Component:
-    """What a table leaves out is inherited, and its rules go before the inherited ones."""
-    table.only("leaks", "takes", "measure", "when_skipped", "enabled", "weight", *_TEXT_KEYS)
-    leaks = base.leaks if base and "leaks" not in table else Leaks(table["leaks"].choice(Leaks))
-    base = base or Component(name, leaks, ())
-    rules = tuple(
-        (_selector(text, item), tuple(_take(member, leaks) for member in item.each()))
-        for text, item in table.table("takes").items()
-    )
-    if not rules and not base.rules:
-        raise table.error('say what it takes, as in takes = { "*" = ["result"] }.')
-    description, evidence, mend = (table.get(key, getattr(base, key)).text() for key in _TEXT_KEYS)
-    return replace(
-        base,
-        leaks=leaks,
-        rules=rules + base.rules,
-        measure=_measure(table["measure"]) if "measure" in table else base.measure,
-        when_skipped=table.get("when_skipped", base.when_skipped).boolean(),
-        enabled=table.get("enabled", base.enabled).boolean(),
-        weight=table.get("weight", base.weight).number(),
-        description=description,
-        evidence=evidence,
-        mend=mend,
-    )
-
-
-def _measure(item: Item) -> Measure:
-    if isinstance(item.value, list) and item.value:
-        return tuple(sorted({member.integer(1, 31) for member in item.each()}))
-    return item.choice(("weight", "pairs"))
-
-
-def _selector(text: str, item: Item) -> Selector:
-    wanted, unwanted = [], set[str]()
-    for term in re.sub(r"\s*\|\s*", "|", text.lower()).split():
-        words = frozenset(term.removeprefix("!").split("|")) - {"*"}
-        for word in words:
-            if word not in _CLASS_WORDS and not word.startswith("="):
-                hint = suggestion(word, _CLASS_WORDS) or f" Write a mnemonic as '={word}'."
-                raise item.error(f"'{word}' is no class or tag of instructions.{hint}")
-        if term.startswith("!"):
-            unwanted |= words
-        elif words:
-            wanted.append(words)
-    return Selector(tuple(wanted), frozenset(unwanted))
-
-
-def _take(item: Item, leaks: Leaks) -> Take:
-    *prefixes, last = re.sub(r"\s", "", item.text().lower()).split(":")
-    for prefix in prefixes:
-        if prefix not in ("silent", "shadow") or leaks is not Leaks.TRANSITION:
-            raise item.error("the only prefixes are 'silent:' and 'shadow:', for a component with a latch.")
-    known = OVERWRITING if leaks is Leaks.OVERWRITE else VALUES
-    allowed = [role.value for role in Role] if "shadow" in prefixes else list(known)
-    names = tuple(last.split("|"))
-    for name in names:
-        if name not in allowed:
-            hint = suggestion(name, allowed) or f" It can take {', '.join(allowed)}."
-            raise item.error(f"this component cannot take '{name}'.{hint}")
-    return Take(names, "silent" in prefixes, "shadow" in prefixes)
+def _check_latches(table: Table, components: dict[str, Component]) -> None:
+    latched = {name: c for name, c in components.items() if c.leaks is Leaks.TRANSITION}
+    for name, component in latched.items():
+        known = [*component.latches, *latched]
+        for take in (take for _, takes in component.rules for take in takes):
+            if take.latch and take.latch not in known:
+                hint = suggestion(take.latch, known) or " List it under 'latches'."
+                raise table.error(f"components.{name}: there is no latch '{take.latch}'.{hint}")
+    count = sum(1 + len(component.latches) for component in latched.values())
+    if count > MAX_LATCHES:
+        raise table.error(f"the model has {count} latches, and there is room for {MAX_LATCHES}.")

@@ -11,10 +11,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from leaksim.errors import LeaksimError, suggestion
-from leaksim.lift.ir import Instruction
+from leaksim.leak.selectors import Selector, words_of
+from leaksim.leak.timing import Timing
+from leaksim.lift.ir import Instruction, Kind
 
 CONTROL_FLOW = "control-flow"
 """Part of every model: whether an instruction runs, and where a branch goes."""
+
+PREFIXES = ("silent", "shadow", "peek", "follow")
 
 MeasureFunction: TypeAlias = Callable[[NDArray[np.uint32], NDArray[np.uint32]], NDArray[np.uint32]]
 Measure: TypeAlias = str | tuple[int, ...] | MeasureFunction
@@ -28,22 +32,6 @@ class Leaks(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class Selector:
-    """Matches an instruction that has a word of each wanted set, and no unwanted word."""
-
-    wanted: tuple[frozenset[str], ...]
-    unwanted: frozenset[str]
-
-    def matches(self, words: frozenset[str]) -> bool:
-        return self.unwanted.isdisjoint(words) and not any(map(words.isdisjoint, self.wanted))
-
-
-def words_of(instruction: Instruction) -> frozenset[str]:
-    """What selectors can say of an instruction: its class, its tags, and `=` with its mnemonic."""
-    return instruction.tags | {instruction.kind, f"={instruction.mnemonic.partition('.')[0]}"}
-
-
-@dataclass(frozen=True, slots=True)
 class Take:
     """The first of these values that the instruction has."""
 
@@ -52,6 +40,16 @@ class Take:
     """It enters the latch without a sample."""
     shadow: bool = False
     """It comes from the instruction after a taken branch, which does not run."""
+    peek: bool = False
+    """It is compared with the latch, and does not enter it."""
+    follow: bool = False
+    """It enters silently, and the latch then follows later writes to the same register."""
+    latch: str = ""
+    """Empty for the component's main latch, else one of its `latches`, or another component's name."""
+
+    def __str__(self) -> str:
+        prefixes = "".join(f"{prefix}:" for prefix in PREFIXES if getattr(self, prefix))
+        return f"{prefixes}{'|'.join(self.names)}{'@' * bool(self.latch)}{self.latch}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,6 +67,16 @@ class Component:
     description: str = ""
     evidence: str = ""
     mend: str = ""
+    cycle: int = 0
+    """How many cycles after the instruction's first it shows in synthetic traces."""
+    width: int | None = None
+    """In words. Wider values pass in beats, and on four words, two doublewords pass together."""
+    latches: tuple[str, ...] = ()
+    """Its latches beside the main one."""
+
+    def latch_of(self, take: Take) -> tuple[str, str]:
+        """The component that owns the latch, and the latch's name there."""
+        return (self.name, take.latch) if take.latch in self.latches else (take.latch or self.name, "")
 
     def takes(self, words: frozenset[str]) -> tuple[Take, ...]:
         return next((takes for selector, takes in self.rules if selector.matches(words)), ())
@@ -81,6 +89,18 @@ class Model:
     components: Mapping[str, Component]
     blind_spots: tuple[str, ...] = ()
     """What a pass under this model says nothing about."""
+    evidence: str = ""
+    timings: tuple[tuple[Selector, Timing], ...] = ()
+    """The first that matches applies."""
+    timing_evidence: str = ""
+
+    def cycles(self, instruction: Instruction, taken: bool, previous: Instruction | None = None) -> int:
+        """Nominal cycles. `taken` says whether it jumped, and `previous` is what ran just before it."""
+        if instruction.kind is Kind.HARNESS:
+            return 0
+        words = words_of(instruction)
+        timing = next((timing for selector, timing in self.timings if selector.matches(words)), None)
+        return timing.of(instruction, taken, previous) if timing else 1
 
     @property
     def enabled(self) -> tuple[Component, ...]:

@@ -25,6 +25,17 @@ def _operand(role: Role) -> Reader:
     return lambda lifted: [Taken(lifted.operands[role])] if role in lifted.operands else []
 
 
+def _neighbour(role: Role) -> Reader:
+    """The other register of the even and odd pair that an operand comes from."""
+
+    def read(lifted: Builder) -> list[Taken]:
+        word, *more = lifted.operands.get(role, (0,))
+        is_core = isinstance(word, Reg) and word.number < registers.FLAGS and not more
+        return [Taken((Reg(word.number ^ 1),))] if isinstance(word, Reg) and is_core else []
+
+    return read
+
+
 def _old(write: Write) -> tuple[Reg, ...]:
     return tuple(map(Reg, write.registers))
 
@@ -54,6 +65,8 @@ def _bus_words(lifted: Builder) -> list[Taken]:
 OPERANDS: dict[str, Reader] = {
     **{role.value: _operand(role) for role in Role},
     "old-result": lambda lifted: [Taken(_old(w)) for w in lifted.writes if w.role is WriteRole.RESULT],
+    "first-neighbour": _neighbour(Role.FIRST),
+    "second-neighbour": _neighbour(Role.SECOND),
     "stored-register": lambda lifted: [Taken(a.register) for a in lifted.accesses if a.store],
 }
 """What is read or computed before the condition takes effect."""
@@ -78,3 +91,19 @@ VALUES: dict[str, Reader] = {
     "pc": lambda lifted: [Taken(((lifted.address + 4) & 0xFFFFFFFF,))],
     "zero": lambda _: [Taken((0,))],
 }
+
+
+def in_beats(values: list[Taken], width: int) -> list[Taken]:
+    """The values as they cross a bus of this many words."""
+    beats: list[Taken] = []
+    for value in values:
+        new, old, holder = value
+        if width == 4 and len(new) == 2 and beats and len(beats[-1].new) == 2:
+            beats[-1] = Taken(beats[-1].new + new, beats[-1].old + old, beats[-1].holder)
+        elif len(new) <= width:
+            beats.append(value)
+        else:
+            beats += (
+                Taken(new[n : n + width], old[n : n + width], holder) for n in range(0, len(new), width)
+            )
+    return beats

@@ -9,7 +9,8 @@ from leaksim.execute.simulator import Simulator, Worker
 from leaksim.harness.inputs import Group
 from leaksim.harness.prepare import prepare
 from leaksim.leak.files import load_model
-from leaksim.leak.model import Component, Leaks, Model, Selector, Take
+from leaksim.leak.model import Component, Leaks, Model, Take
+from leaksim.leak.selectors import Selector
 from leaksim.report.records import Notice
 from leaksim.scenario.records import Run
 from leaksim.stats.classes import InputClass

@@ -60,7 +60,9 @@ def _address_of(c: Context) -> None:
 @defines("mov", "mvn", may_set_flags=True)
 def _move(c: Context) -> None:
     c.unpredictable_if(c.in_it_block and c.size == 2 and c.encoding < 0x40, "it is inside an IT block")
-    c.kind = Kind.MOVE
+    # Without Thumb-2, GNU as writes nop as mov r8, r8.
+    is_nop = c.size == 2 and c.encoding == 0x46C0 and "thumb2" not in c.core.features
+    c.kind = Kind.NOP if is_nop else Kind.MOVE
     value, flags = last_operand(c, c.sets_flags)
     if c.name == "mvn":
         value = _inverted(c, value)

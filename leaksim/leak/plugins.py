@@ -1,0 +1,94 @@
+"""Models and measure functions from other installed packages."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from leaksim.errors import LeaksimError, suggestion
+from leaksim.leak.model import MeasureFunction
+from leaksim.tomlfile import Item
+
+if TYPE_CHECKING:
+    from importlib.metadata import EntryPoint
+
+MODELS = "leaksim.models"
+MEASURES = "leaksim.measures"
+LARGEST_SAMPLE = 4095
+"""The engine would cut anything larger, which could hide a leak."""
+
+
+@dataclass(frozen=True, slots=True)
+class PluginMeasure:
+    """A plug-in's function, held to its side of the bargain on every call."""
+
+    name: str
+    function: MeasureFunction
+
+    def __call__(self, new: NDArray[np.uint32], old: NDArray[np.uint32]) -> NDArray[np.uint32]:
+        traces = new.shape[1]
+        try:
+            samples = np.asarray(self.function(new, old))
+        except (Exception, SystemExit) as error:
+            raise self._error(f"raised {_describe(error)}") from error
+        if samples.dtype.kind not in "biu":
+            raise self._error(f"returned {samples.dtype} values. Scale them and round them to integers")
+        if samples.shape != (traces,):
+            raise self._error(f"returned the shape {samples.shape}. Return one sample per trace: ({traces},)")
+        low, high = int(samples.min()), int(samples.max())
+        if low < 0 or high > LARGEST_SAMPLE:
+            raise self._error(f"returned {low if low < 0 else high}. Keep samples from 0 to {LARGEST_SAMPLE}")
+        return np.ascontiguousarray(samples, np.uint32)
+
+    def _error(self, problem: str) -> LeaksimError:
+        return LeaksimError(f"the plug-in measure '{self.name}' {problem}.")
+
+
+def plugin_names(group: str) -> list[str]:
+    return sorted({point.name for point in _entry_points(group)})
+
+
+def load_measure(name: str, item: Item) -> PluginMeasure:
+    if name not in (installed := plugin_names(MEASURES)):
+        known = ["weight", "pairs", *installed]
+        hint = suggestion(name, known) or " Install the plug-in that has it."
+        raise item.error(f"'{name}' is not one of the measures {', '.join(known)}.{hint}")
+    function = _load(MEASURES, name)
+    if not callable(function):
+        raise item.error(f"the plug-in measure '{name}' must be a function of (new, old).")
+    return PluginMeasure(name, function)
+
+
+def plugin_model_path(name: str) -> Path:
+    path = _load(MODELS, name)
+    if not isinstance(path, str | os.PathLike):
+        raise LeaksimError(f"the plug-in model '{name}' must be the path of a TOML file.")
+    return Path(path)
+
+
+def _load(group: str, name: str) -> object:
+    points = {point.value: point for point in _entry_points(group) if point.name == name}
+    if len(points) > 1:
+        raise LeaksimError(f"two plug-ins are named '{name}': {' and '.join(sorted(points))}. Uninstall one.")
+    ((target, point),) = points.items()
+    try:
+        return point.load()
+    except (Exception, SystemExit) as error:
+        message = f"cannot load the plug-in '{name}' ({target}): {_describe(error)}. Mend or uninstall it."
+        raise LeaksimError(message) from error
+
+
+def _entry_points(group: str) -> list[EntryPoint]:
+    # Late, because a run under a bundled model should not pay for a scan of the installed packages.
+    from importlib.metadata import entry_points
+
+    return list(entry_points(group=group))
+
+
+def _describe(error: BaseException) -> str:
+    return f"{type(error).__name__}: {error}".rstrip(": .")
