@@ -15,12 +15,16 @@ if TYPE_CHECKING:
     from leaksim.report.records import Report as Report
     from leaksim.report.records import Verdict as Verdict
     from leaksim.scenario.flags import Flags as Flags
+    from leaksim.traces.api import trace as trace
+    from leaksim.traces.records import TraceSet as TraceSet
 
 __version__ = "0.1.0"
 
 # Imported on first use, so that `leaksim --help` does not wait for NumPy and Unicorn.
 _HOMES = {
     "run": "api",
+    "trace": "traces.api",
+    "TraceSet": "traces.records",
     "LeaksimError": "errors",
     "Finding": "report.records",
     "Report": "report.records",

@@ -20,6 +20,7 @@ INTERRUPTED = 130
 
 COMMANDS = {
     "run": "find the instructions that recombine shares",
+    "trace": "write synthetic traces to a file",
     "hil": "compare the simulation with a board",
     "examples": "list the bundled scenarios",
 }

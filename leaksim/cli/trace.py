@@ -1,0 +1,128 @@
+"""`leaksim trace`"""
+
+from __future__ import annotations
+
+import argparse
+import signal
+from pathlib import Path
+from typing import get_args
+
+import leaksim
+from leaksim.cli import arguments as shared
+from leaksim.cli.console import progress_bar, show
+from leaksim.cli.trace_flags import named_bytes, named_number, number
+from leaksim.report.terminal import line
+from leaksim.traces.export import DEFAULT_BYTES
+from leaksim.traces.records import Written
+from leaksim.traces.schedule import InputsName
+from leaksim.wording import counted
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    shared.add_target(parser)
+    parser.add_argument(
+        "-o",
+        "--output",
+        type=Path,
+        required=True,
+        metavar="FILE",
+        help="a .npz, .npy, .h5, .ets or .trs file",
+    )
+    shared.add_simulation(parser)
+    group = parser.add_argument_group("inputs")
+    group.add_argument(
+        "--traces",
+        type=shared.count,
+        metavar="N",
+        help=f"in all groups together (default: as for run, but at most {DEFAULT_BYTES >> 20} MiB)",
+    )
+    group.add_argument(
+        "--inputs",
+        choices=get_args(InputsName),
+        default="classes",
+        help="the classes of run (default), one fixed input against random ones, or random ones alone",
+    )
+    group.add_argument(
+        "--hold",
+        type=named_bytes,
+        action="append",
+        default=[],
+        metavar="INPUT[=HEX]",
+        help="give an input one value in every trace, such as the key for a CPA",
+    )
+    group.add_argument(
+        "--fixed",
+        type=named_bytes,
+        action="append",
+        default=[],
+        metavar="INPUT[=HEX]",
+        help="with fixed-vs-random: an input that is fixed in one group and random in the other",
+    )
+    group = parser.add_argument_group("signal")
+    group.add_argument(
+        "--noise",
+        type=number,
+        default=0.0,
+        metavar="SIGMA",
+        help="Gaussian, in bits of weight 1 (default: 0)",
+    )
+    group.add_argument(
+        "--weight",
+        type=named_number,
+        action="append",
+        default=[],
+        metavar="COMPONENT=W",
+        help="in place of the model's weight",
+    )
+    group.add_argument("--samples-per-cycle", type=shared.count, default=1, metavar="N", help="(default: 1)")
+    group.add_argument(
+        "--jitter", type=shared.count, default=0, metavar="N", help="start each trace up to N samples late"
+    )
+    group.add_argument("--int16", action="store_true", help="quantise, for half the size of float32")
+
+
+def execute(arguments: argparse.Namespace) -> int:
+    # Taken as Ctrl-C, `kill` leaves no partial file behind.
+    earlier = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with progress_bar() as progress:
+            written = leaksim.trace(
+                arguments.target,
+                arguments.output,
+                elf=arguments.elf,
+                flags=shared.flags_of(arguments),
+                inputs=arguments.inputs,
+                hold=dict(arguments.hold),
+                fixed=dict(arguments.fixed),
+                weights=dict(arguments.weight),
+                noise=arguments.noise,
+                samples_per_cycle=arguments.samples_per_cycle,
+                jitter=arguments.jitter,
+                int16=arguments.int16,
+                progress=progress,
+                **shared.option_values(arguments),
+            )
+    finally:
+        signal.signal(signal.SIGTERM, earlier)
+    show(map(line, _summary(written)))
+    return 0
+
+
+def _summary(written: Written) -> list[str]:
+    description = written.description
+    synthesis = description.details["synthesis"]
+    inputs = {
+        "classes": f"{counted(len(description.classes), 'class')} of fixed against random",
+        "fixed-vs-random": "fixed against random",
+        "random": "random inputs",
+    }[description.inputs]
+    lines = [
+        f"{written.path}: {counted(written.traces, 'trace')} of {counted(written.samples, 'sample')}, "
+        f"{written.path.stat().st_size / 1e6:,.1f} MB",
+        f"  {description.scenario} simulated under {synthesis['model']}, {inputs}, noise {synthesis['noise']:g}",
+    ]
+    if description.scale != 1:
+        lines.append(f"  one step of int16 is {description.scale!r}")
+    if not written.aligned:
+        lines.append("  the timing differs between traces: rows are padded, and 'address' has a row for each")
+    return lines

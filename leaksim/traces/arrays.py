@@ -1,0 +1,86 @@
+"""Arrays that stay in their file until some rows are wanted."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from leaksim.errors import LeaksimError
+
+
+@dataclass(frozen=True, slots=True)
+class Stored:
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    read: Callable[[int, int], NDArray[Any]]
+    """Rows from a start to a stop, both within the array. Reading forwards is fastest."""
+
+    def whole(self) -> NDArray[Any]:
+        return self.read(0, self.shape[0])
+
+    def through(self, change: Callable[[NDArray[Any]], NDArray[Any]]) -> Stored:
+        """With a change to each row."""
+        empty = change(np.zeros((0, *self.shape[1:]), self.dtype))
+        return Stored((self.shape[0], *empty.shape[1:]), empty.dtype, lambda a, b: change(self.read(a, b)))
+
+
+@dataclass(frozen=True, slots=True)
+class Found:
+    """What a format's `read(path, stack)` gives. What it leaves open goes on the `ExitStack`."""
+
+    arrays: Mapping[str, Stored]
+    """Under the file's own names, with `/` after a group."""
+    meta: str | bytes | None = None
+    refused: Mapping[str, str] = field(default_factory=dict)
+    """Arrays that will not be read, with the reason."""
+
+
+def in_memory(array: NDArray[Any]) -> Stored:
+    """Also for what only looks like an array, such as a memory map."""
+    rows = array if array.shape else np.reshape(array[()], 1)
+    return Stored(rows.shape, rows.dtype, lambda start, stop: np.asarray(rows[start:stop]))
+
+
+def with_fields(name: str, stored: Stored) -> dict[str, Stored]:
+    """The array or, if it is structured, each of its fields as `name/field`."""
+
+    def field_of(key: str) -> Stored:
+        return stored.through(lambda rows: rows[key])
+
+    if not stored.dtype.names:
+        return {name: stored}
+    parts = (with_fields(f"{name}/{key}".lstrip("/"), field_of(key)) for key in stored.dtype.names)
+    return {key: array for part in parts for key, array in part.items()}
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turns whatever a damaged file makes its reader raise into one message."""
+    try:
+        yield
+    except LeaksimError as error:
+        if str(error).startswith("cannot read "):
+            raise
+        raise LeaksimError(f"cannot read {path}: {error}") from None
+    except MemoryError:
+        raise
+    except Exception as error:  # zipfile, zlib, NumPy, h5py and trsfile have a dozen kinds between them
+        if isinstance(error, OSError) and error.strerror and error.filename:
+            raise LeaksimError(f"cannot read {error.filename}: {error.strerror}.") from None
+        cause = " ".join(str(error).split()).rstrip(".")[:200] or type(error).__name__
+        raise LeaksimError(f"cannot read {path}: it is damaged or cut short ({cause}).") from None
+
+
+@contextmanager
+def extra(package: str, name: str, purpose: str) -> Iterator[None]:
+    """Around the import of an optional package."""
+    try:
+        yield
+    except ImportError:
+        raise LeaksimError(f"{purpose} need {package}. Run: pip install 'leaksim[{name}]'") from None

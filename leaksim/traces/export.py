@@ -1,0 +1,205 @@
+"""Makes the traces of a scenario chunk by chunk, for a file or for memory."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from leaksim.errors import LeaksimError
+from leaksim.execute.simulator import Simulator, Worker, available_cores
+from leaksim.explain.findings import site_of
+from leaksim.options import OnProgress, Options, Progress
+from leaksim.stats.audits import check_known_answers
+from leaksim.stats.classes import GROUPS
+from leaksim.stats.thresholds import default_group_size
+from leaksim.traces import layout
+from leaksim.traces.layout import Arrays, Contents, Description, Listed
+from leaksim.traces.records import TraceSet, Written, gathered
+from leaksim.traces.schedule import Schedule, replay_arrays
+from leaksim.traces.steps import Stepper, Steps
+from leaksim.traces.synthesis import Signal, Synthesiser
+from leaksim.traces.write import check_room, write_traces
+
+_Part = TypeVar("_Part")
+_Result = TypeVar("_Result")
+Consumer: TypeAlias = Callable[[Contents, Iterable[Arrays]], _Result]
+
+DEFAULT_BYTES = 128 << 20
+"""The default number of traces is that of `run`, or as many as fit in this."""
+_PILOT_TRACES = 32
+_CHUNK_BYTES = 48 << 20
+_LARGEST_CHUNK = 8192
+_LANE_COUNTS = (256, 32, 1)
+_RUN_BYTES = 1 << 30
+
+
+@dataclass(frozen=True, slots=True)
+class Columns:
+    """What all traces of a file have in common."""
+
+    width: int
+    address: NDArray[np.uint32] | None
+    """None where it differs between traces."""
+    visited: frozenset[int]
+
+    def merged(self, other: Columns) -> Columns:
+        same = (
+            self.address is not None
+            and other.address is not None
+            and np.array_equal(self.address, other.address)
+        )
+        return Columns(
+            max(self.width, other.width), self.address if same else None, self.visited | other.visited
+        )
+
+
+class _PathsVary(Exception):
+    """A chunk does not fit the columns that the first traces suggested."""
+
+
+class _EnginesDiffer(Exception):
+    """The lanes got something wrong, so the reference engine has to do it all."""
+
+
+class Exporter:
+    """`measure` and `chunk` depend on their and the constructor's arguments alone, so they run anywhere."""
+
+    def __init__(self, simulator: Simulator, schedule: Schedule, signal: Signal, seed: int) -> None:
+        self._simulator, self._schedule, self._seed = simulator, schedule, seed
+        self._stepper = Stepper(simulator)
+        self._synthesiser = Synthesiser(simulator.model, signal, seed)
+        check_known_answers(simulator)
+        arrays, self._pilot = simulator.once(lambda worker: self._record(worker, range(_PILOT_TRACES)))
+        self._scale = self._synthesiser.scale(self._pilot) if signal.int16 else None
+        self._replay_bytes = sum(array[0].nbytes for array in arrays.values())
+
+    def measure(self, worker: Worker, numbers: range) -> Columns:
+        return self._columns(self._record(worker, numbers)[1])
+
+    def chunk(self, worker: Worker, numbers: range, columns: Columns) -> Arrays:
+        """`columns` are those of all traces of the file, merged."""
+        arrays, paths = self._record(worker, numbers)
+        synthesiser, width = self._synthesiser, columns.width
+        if columns.address is None:
+            arrays[layout.ADDRESS] = synthesiser.addresses(paths, numbers.start, width)
+        elif not all(np.array_equal(synthesiser.address(steps), columns.address) for steps in paths):
+            raise _PathsVary
+        return {layout.TRACES: synthesiser.traces(paths, numbers.start, width, self._scale), **arrays}
+
+    def to_file(self, path: Path, options: Options, progress: OnProgress | None) -> Written:
+        def write(contents: Contents, chunks: Iterable[Arrays]) -> Written:
+            samples = write_traces(path, contents, chunks)
+            return Written(path, contents.count, samples, contents.address is not None, contents.description)
+
+        return self._export(options, progress, write, lambda count, size: check_room(path, count, size))
+
+    def to_memory(self, options: Options, progress: OnProgress | None) -> TraceSet:
+        return self._export(options, progress, gathered, lambda count, size: None)
+
+    def _export(
+        self,
+        options: Options,
+        progress: OnProgress | None,
+        consume: Consumer[_Result],
+        check: Callable[[int, int], None],
+    ) -> _Result:
+        columns = self._columns(self._pilot)
+        row_bytes = self._row_bytes(columns)
+        usual = self._simulator.harness.scenario.traces or GROUPS * default_group_size(1, 1)
+        count = options.traces or min(usual, max(DEFAULT_BYTES // row_bytes // GROUPS, 1) * GROUPS)
+        check(count, row_bytes)
+
+        def in_chunks(stage: str, work: Callable[[Worker, range], _Part]) -> Iterator[_Part]:
+            return self._map(work, count, options.jobs, stage, progress or (lambda _: None))
+
+        def attempt(known: Columns) -> _Result:
+            if not known.visited:
+                raise LeaksimError(
+                    "no instruction ran inside the window. Check that its start is reached before its stop."
+                )
+            chunks = in_chunks("traces", lambda worker, numbers: self.chunk(worker, numbers, known))
+            return consume(Contents(count, self._describe(known), known.address), chunks)
+
+        try:
+            try:
+                if columns.address is not None and columns.visited:
+                    return attempt(columns)
+            except _PathsVary:
+                pass
+            # The longest trace sets the width, so every trace runs twice.
+            return attempt(functools.reduce(Columns.merged, in_chunks("paths", self.measure)))
+        except _EnginesDiffer:
+            simulator = Simulator(self._simulator.harness, self._simulator.model, "unicorn", self._simulator)
+            again = Exporter(simulator, self._schedule, self._synthesiser.signal, self._seed)
+            return again._export(options, progress, consume, check)
+
+    def _record(self, worker: Worker, numbers: range) -> tuple[dict[str, NDArray[Any]], list[Steps]]:
+        harness, drawn = self._simulator.harness, self._schedule.draw(numbers.start, len(numbers))
+        outputs, paths = self._stepper.record(worker, drawn.batch)
+        harness.verify(drawn.batch, outputs)
+        return replay_arrays(harness, drawn, outputs), paths
+
+    def _columns(self, paths: Sequence[Steps]) -> Columns:
+        synthesiser = self._synthesiser
+        each = (
+            Columns(
+                synthesiser.columns(steps),
+                None if synthesiser.signal.jitter else synthesiser.address(steps),
+                frozenset(np.unique(steps.addresses).tolist()),
+            )
+            for steps in paths
+        )
+        return functools.reduce(Columns.merged, each)
+
+    def _row_bytes(self, columns: Columns) -> int:
+        per_column = (4 if self._scale is None else 2) + 4 * (columns.address is None)
+        return columns.width * per_column + self._replay_bytes + 1
+
+    def _map(
+        self,
+        work: Callable[[Worker, range], _Result],
+        count: int,
+        jobs: int | None,
+        stage: str,
+        progress: OnProgress,
+    ) -> Iterator[_Result]:
+        """Only one chunk for each job is in memory."""
+        simulator = self._simulator
+        trace_bytes = self._replay_bytes * 4 + max(
+            2 * len(steps.samples) + 8 * self._synthesiser.columns(steps) + 1 for steps in self._pilot
+        )
+        fitting = min(max(_CHUNK_BYTES // trace_bytes, 1), _LARGEST_CHUNK)
+        size = next(fitting // lanes * lanes for lanes in _LANE_COUNTS if fitting >= lanes)
+        jobs = jobs or max(1, min(available_cores(), _RUN_BYTES // (size * trace_bytes)))
+        for start in range(0, count, size * jobs):
+            progress(Progress(stage, start / count))
+            firsts = range(start, min(start + size * jobs, count), size)
+            results = simulator.map(work, [range(n, min(n + size, count)) for n in firsts], jobs)
+            if simulator.engine != "unicorn" and simulator.log().mismatches:
+                raise _EnginesDiffer
+            yield from results
+
+    def _describe(self, columns: Columns) -> Description:
+        signal = self._synthesiser.signal
+        synthesis = {
+            "model": self._simulator.model.name,
+            "weights": self._synthesiser.weights,
+            "noise": float(signal.noise),
+            "samples_per_cycle": signal.samples_per_cycle,
+            "jitter": signal.jitter,
+            "scale": self._scale or 1.0,
+        }
+        sites = (site_of(self._simulator.program, address) for address in sorted(columns.visited))
+        listing = {
+            site.address: Listed(
+                site.instruction, site.location.function, site.location.file, site.location.line
+            )
+            for site in sites
+        }
+        return replace(self._schedule.describe({"synthesis": synthesis}), instructions=listing)

@@ -1,0 +1,1 @@
+"""One module for each kind of trace file. `leaksim.traces.read` and `write` choose among them."""

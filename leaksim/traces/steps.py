@@ -1,0 +1,157 @@
+"""The samples of each component, without weights or noise, placed on steps and clock cycles."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from leaksim.execute.recording import ABSENT, Run
+from leaksim.execute.simulator import Simulator, Worker
+from leaksim.harness.inputs import Batch
+from leaksim.harness.layout import Words
+from leaksim.lift.ir import Flow
+
+Indices = NDArray[np.intp]
+
+_DECISION = -1
+"""In place of a component. Whether an instruction runs draws no power of its own."""
+
+
+@dataclass(frozen=True, slots=True)
+class Steps:
+    """Traces with the same path and timing. How a batch falls into these depends on the engine."""
+
+    rows: NDArray[np.int64]
+    """The traces, as indices into their batch."""
+    addresses: NDArray[np.uint32]
+    """[step]"""
+    keys: NDArray[np.uint64]
+    """[step], as `Probe.step`."""
+    cycles: Indices
+    """[step]: how long it takes, at least 1."""
+    components: tuple[str, ...]
+    samples: NDArray[np.uint16]
+    """[event, trace], with 0 where a trace had none."""
+    event_steps: Indices
+    event_cycles: Indices
+    """[event], counted from the start of the trace."""
+    event_components: Indices
+    """[event]: an index into `components`, or -1 for an event that draws no power."""
+
+    def by_step(self, component: str) -> NDArray[np.float32]:
+        """[step, trace]: all that one component leaks in each step."""
+        return self._summed(self.event_steps, len(self.addresses), {component: 1.0})
+
+    def by_cycle(self, weights: dict[str, float]) -> NDArray[np.float32]:
+        """[cycle, trace]: the weighted sum of these components."""
+        return self._summed(self.event_cycles, int(self.cycles.sum()), weights)
+
+    def _summed(self, places: Indices, length: int, weights: dict[str, float]) -> NDArray[np.float32]:
+        """Adds the events of a place in their own order, so that rounding is the same for any batch."""
+        factors = np.array([*(weights.get(name, 0) for name in self.components), 0], np.float32)
+        factors = factors[self.event_components]
+        events = np.flatnonzero(factors)
+        events = events[np.argsort(places[events], kind="stable")]
+        counts = np.bincount(places[events], minlength=length)
+        # With the busiest places first, the nth events of all places add to one block of rows.
+        busiest = np.argsort(-counts, kind="stable")
+        firsts = (np.cumsum(counts) - counts)[busiest]
+        sums = np.zeros((length, len(self.rows)), np.float32)
+        for nth in range(counts.max(initial=0)):
+            layer = events[firsts[: np.count_nonzero(counts > nth)] + nth]
+            sums[: len(layer)] += self.samples.take(layer, 0) * factors[layer, None]
+        return sums.take(np.argsort(busiest), 0)
+
+
+class Stepper:
+    """Records batches under one simulator. Threads may share it.
+
+    simulator.once(lambda worker: Stepper(simulator).record(worker, batch))
+    """
+
+    def __init__(self, simulator: Simulator) -> None:
+        self._model, self._bound = simulator.model, simulator.program.bound
+        self._components = tuple(component.name for component in self._model.enabled)
+        self._events: dict[int, NDArray[np.intp]] = {}
+        self._timings: dict[int, tuple[int, int]] = {}
+
+    def record(self, worker: Worker, batch: Batch) -> tuple[Words, list[Steps]]:
+        """The output rows, and the samples. These take about 2 bytes for each event of each trace."""
+        recording = worker.record(batch)
+        return recording.outputs, [steps for run in recording.runs for steps in self._steps(run)]
+
+    def _steps(self, run: Run) -> Iterator[Steps]:
+        event_steps, numbers = run.events.reshape(-1, 3)[:, :2].T.astype(np.intp)
+        addresses, address_of = np.unique(run.addresses, return_inverse=True)
+        tables = [self._events_of(address) for address in addresses.tolist()]
+        sizes = np.fromiter(map(len, tables), np.intp, len(tables))
+        table = np.concatenate([*tables, np.empty((0, 2), np.intp)])
+        components, delays = table[(np.cumsum(sizes) - sizes)[address_of[event_steps]] + numbers].T
+        samples = run.samples
+        if samples.max(initial=0) == ABSENT:
+            samples = samples * (samples != ABSENT)
+
+        skipped, taken = self._timing(run.addresses)
+        deciding = np.flatnonzero((components == _DECISION) & (skipped != taken)[event_steps])
+        for traces, ran in _alike(samples[deciding]):
+            cycles = taken.copy()
+            idle = event_steps[deciding[ran == 0]]
+            cycles[idle] = skipped[idle]
+            # A column names one instruction, so nothing may spill into the next.
+            within = np.minimum(delays, cycles[event_steps] - 1)
+            yield Steps(
+                run.rows[traces],
+                run.addresses,
+                run.keys,
+                cycles,
+                self._components,
+                samples[:, traces],
+                event_steps,
+                (np.cumsum(cycles) - cycles)[event_steps] + within,
+                components,
+            )
+
+    def _events_of(self, address: int) -> NDArray[np.intp]:
+        """[event, (component, cycle)], and then the decision. A component takes one value a cycle."""
+        if address not in self._events:
+            seen: Counter[str] = Counter()
+            rows = []
+            for event in self._bound[address].events:
+                name = event.component.name
+                rows.append((self._components.index(name), event.component.cycle + seen[name]))
+                seen[name] += not event.silent
+            self._events[address] = np.array([*rows, (_DECISION, 0)], np.intp)
+        return self._events[address]
+
+    def _timing(self, addresses: NDArray[np.uint32]) -> tuple[Indices, Indices]:
+        """The cycles of each step if its condition fails, and if it holds."""
+        pairs = addresses.astype(np.uint64)
+        pairs[1:] |= (pairs[:-1] | np.uint64(1)) << np.uint64(32)
+        distinct, pair_of = np.unique(pairs, return_inverse=True)
+        timings = np.array([self._timing_of(pair) for pair in distinct.tolist()], np.intp).reshape(-1, 2)
+        return timings[pair_of, 0], timings[pair_of, 1]
+
+    def _timing_of(self, pair: int) -> tuple[int, int]:
+        """The high word is the previous address with bit 0 set, or 0 for the first step."""
+        if pair not in self._timings:
+            instruction = self._bound[pair & 0xFFFFFFFF].instruction
+            previous = self._bound[pair >> 32 & ~1].instruction if pair >> 32 else None
+            self._timings[pair] = (
+                max(self._model.cycles(instruction, False, previous), 1),
+                max(self._model.cycles(instruction, instruction.flow is not Flow.NEXT, previous), 1),
+            )
+        return self._timings[pair]
+
+
+def _alike(decisions: NDArray[np.uint16]) -> Iterator[tuple[slice | Indices, NDArray[np.uint16]]]:
+    """Splits [decision, trace] into traces that decided alike, and gives their decisions."""
+    if (decisions == decisions[:, :1]).all():
+        yield slice(None), decisions[:, 0]
+        return
+    patterns, pattern_of = np.unique(decisions, axis=1, return_inverse=True)
+    for number, pattern in enumerate(patterns.T):
+        yield np.flatnonzero(pattern_of == number), pattern
