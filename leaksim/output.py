@@ -58,7 +58,8 @@ def write_text(path: Path, text: str) -> None:
 
 def _is_stream(path: Path) -> bool:
     """A pipe or a device, such as /dev/stdout, must be written to and never replaced."""
-    return (path.parts[:2] in (("/", "dev"), ("/", "proc")) and path.parts[2:3] != ("shm",)) or path.is_fifo()
+    special = path.parts[:2] in (("/", "dev"), ("/", "proc")) and path.parts[2:3] != ("shm",)
+    return special or path.is_fifo() or path.is_char_device() or path.is_block_device()
 
 
 def _unwritable(path: Path, error: OSError) -> LeaksimError:
