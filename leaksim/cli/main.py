@@ -23,6 +23,7 @@ COMMANDS = {
     "trace": "write synthetic traces to a file",
     "hil": "compare the simulation with a board",
     "examples": "list the bundled scenarios",
+    "models": "list the leakage models, or describe one",
 }
 """Each is a module of this package with `configure(parser)` and `execute(arguments) -> int`."""
 

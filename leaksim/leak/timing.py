@@ -31,6 +31,15 @@ class Timing:
             cycles -= not _waits_for(instruction, previous)
         return cycles
 
+    def __str__(self) -> str:
+        transfer = "word" if self.transfer_words == 1 else f"{self.transfer_words} words"
+        parts = {
+            f"+{self.per_transfer} per further {transfer}": self.per_transfer,
+            f"+{self.taken} if it jumps": self.taken,
+            f"-1 after '{self.overlaps}'": self.overlaps,
+        }
+        return ", ".join([str(self.cycles), *(text for text, applies in parts.items() if applies)])
+
 
 def _waits_for(instruction: Instruction, previous: Instruction) -> bool:
     results = {Reg(n) for write in previous.writes if write.role is WriteRole.RESULT for n in write.registers}
