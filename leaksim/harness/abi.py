@@ -64,4 +64,4 @@ def abi_of(core: Core) -> Abi:
     thumb = core.family is Family.ARM_M
     # The Cortex-M0 has no wide nop, so there the driver lies over pairs of narrow ones.
     nop = bytes.fromhex("00f020e3" if not thumb else "aff30080" if "thumb2" in core.features else "00bf00bf")
-    return Abi(registers.ARM_SP, registers.ARM_LR, range(4), True, thumb, nop, (*general, registers.FLAGS))
+    return Abi(registers.ARM_SP, registers.ARM_LR, range(4), True, thumb, nop, general)

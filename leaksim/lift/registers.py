@@ -45,7 +45,7 @@ def by_name(core: Core) -> dict[str, tuple[int, ...]]:
         numbers = {name: n for n in range(1, 32) for name in (f"x{n}", _RISCV_NAMES[n])} | {"fp": 8}
         return {name: (n,) for name, n in numbers.items()}
     names: dict[str, tuple[int, ...]] = {name: (n,) for n, name in enumerate(_ARM_NAMES)}
-    names |= {name: (n,) for name, n in _ARM_ALIASES.items()}
+    names |= {name: (n,) for name, n in _ARM_ALIASES.items()} | {"apsr": (FLAGS,)}
     counts = {1: 32, 2: 32, 4: 16} if "neon" in core.features else {1: 32, 2: 16}
     if "fpu" in core.features:
         for width, count in counts.items():
