@@ -9,10 +9,17 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from leaksim.api import diff as diff
+    from leaksim.api import load_report as load_report
     from leaksim.api import run as run
+    from leaksim.api import run_all as run_all
+    from leaksim.api import save_report as save_report
     from leaksim.errors import LeaksimError as LeaksimError
+    from leaksim.gate.diff import Difference as Difference
+    from leaksim.report.records import Failure as Failure
     from leaksim.report.records import Finding as Finding
     from leaksim.report.records import Report as Report
+    from leaksim.report.records import Review as Review
     from leaksim.report.records import Verdict as Verdict
     from leaksim.scenario.flags import Flags as Flags
     from leaksim.traces.api import trace as trace
@@ -23,6 +30,13 @@ __version__ = "0.1.0"
 # Imported on first use, so that `leaksim --help` does not wait for NumPy and Unicorn.
 _HOMES = {
     "run": "api",
+    "run_all": "api",
+    "diff": "api",
+    "save_report": "api",
+    "load_report": "api",
+    "Difference": "gate.diff",
+    "Review": "report.records",
+    "Failure": "report.records",
     "trace": "traces.api",
     "TraceSet": "traces.records",
     "LeaksimError": "errors",

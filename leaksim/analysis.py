@@ -10,11 +10,13 @@ import numpy as np
 
 from leaksim.execute.simulator import Simulator
 from leaksim.explain.findings import findings_of, site_of
+from leaksim.gate.anchors import anchored
 from leaksim.harness.prepare import prepare
 from leaksim.leak.files import load_model
 from leaksim.leak.model import CONTROL_FLOW
+from leaksim.load.image import Image
 from leaksim.options import OnProgress, Options, Progress
-from leaksim.report.records import Coverage, Finding, Notice, Report, Site
+from leaksim.report.records import Coverage, Finding, Notice, Report, Site, Timeline
 from leaksim.scenario.records import Scenario
 from leaksim.stats import thresholds
 from leaksim.stats.audits import audit, check_known_answers
@@ -22,13 +24,15 @@ from leaksim.stats.classes import GROUPS, group_sizes, input_classes
 from leaksim.stats.leaks import Keys, merged
 from leaksim.stats.plan import OrderPlan, plan_order, survey
 from leaksim.stats.search import Outcome, Search, Task
+from leaksim.stats.timeline import Peaks
 from leaksim.wording import counted
 
 _SITES_IN_A_NOTICE = 32
 
 
-def simulator_for(scenario: Scenario, options: Options) -> Simulator:
-    harness = prepare(scenario)
+def simulator_for(scenario: Scenario, options: Options, image: Image | None = None) -> Simulator:
+    """Builds or loads the firmware, unless `image` is given."""
+    harness = prepare(scenario, image)
     model = load_model(options.model or scenario.model or harness.setup.image.core.model)
     # The scenario's switches are for its own model, and another one need not have those components.
     switches = {n: on for n, on in scenario.components.items() if n in model.components or not options.model}
@@ -40,7 +44,7 @@ def analyse(simulator: Simulator, options: Options, progress: OnProgress | None 
     if report.engines.mismatches and simulator.engine != "unicorn":
         # Only the compared lanes were corrected, so the reference engine has to do it all.
         return analyse(Simulator(simulator.harness, simulator.model, "unicorn", simulator), options, progress)
-    return report
+    return replace(report, findings=tuple(anchored(report.findings, simulator.program)))
 
 
 class _Analysis:
@@ -54,6 +58,7 @@ class _Analysis:
         self._coverage: list[Coverage] = []
         self._doubts: list[Notice] = []
         self._warnings: list[Notice] = []
+        self._peaks = Peaks(options.order) if options.timeline else None
 
     def report(self) -> Report:
         simulator, options, scenario = self._simulator, self._options, self._scenario
@@ -63,10 +68,6 @@ class _Analysis:
         plans = [plan_order(seen, order, options.span) for order in range(1, options.order + 1)]
         default_traces = GROUPS * thresholds.default_group_size(options.order, seen.probe_words)
         traces = options.traces or (scenario.traces if options.order == 1 else None) or default_traces
-        if not self._classes[0].secrets:
-            self._doubts.append(
-                Notice("no-secret", 'no input is secret. Give one role = "secret", or use --secret.')
-            )
         instructions = self._test(plans, traces)
         self._audit(instructions, traces)
         self._note_engines()
@@ -94,7 +95,13 @@ class _Analysis:
             warnings=tuple(self._warnings),
             not_covered=self._not_covered(plans),
             engines=simulator.log(),
+            timeline=self._timeline(self._peaks) if self._peaks else None,
         )
+
+    def _timeline(self, peaks: Peaks) -> Timeline:
+        addresses, t = peaks.in_time(self._simulator, self._classes)
+        sites = {a: site_of(self._simulator.program, a) for a in np.unique(addresses).tolist()}
+        return Timeline(addresses, t, sites)
 
     def _test(self, plans: Sequence[OrderPlan], traces: int) -> int:
         """Tests each order, and returns the number of instructions in all traces."""
@@ -105,7 +112,13 @@ class _Analysis:
             advance = self._start(plan, traces)
             is_last = plan is plans[-1]
             search = Search(
-                plan, len(self._classes), tuple(lower), not is_last, self._options.textbook, advance
+                plan,
+                len(self._classes),
+                tuple(lower),
+                not is_last,
+                self._options.textbook,
+                advance,
+                self._peaks,
             )
             tasks = [Task(c, sizes[c.index], part) for c in self._classes for part in range(plan.parts)]
             outcomes = self._simulator.map(search.run, tasks, plan.jobs(self._options.jobs))
@@ -166,22 +179,14 @@ class _Analysis:
 
     def _audit(self, instructions: int, traces: int) -> None:
         if needed := self._too_few(traces):
-            message = f"{traces:,} traces are too few for a pass at this order. Use --traces {needed} or more."
-            self._doubts.append(Notice("too-few-traces", message))
-        if not instructions:
             message = (
-                "no instruction ran inside the window. Check that its start is reached, and before its stop."
+                f"{traces:,} traces are too few for a pass at this order. Use --traces {needed} or more."
             )
-            self._doubts.append(Notice("empty-window", message))
-        elif self._classes[0].secrets:
-            self._progress(Progress("audits", 0))
-            result = audit(self._simulator, self._classes[-1])
-            self._doubts += result.doubts
-            self._warnings += result.warnings
-            bound = self._simulator.program.bound.values()
-            if not any(not event.silent for _, events in bound for event in events):
-                message = "the model takes no value from this code. Switch a component on."
-                self._doubts.append(Notice("no-probe", message))
+            self._doubts.append(Notice("too-few-traces", message))
+        self._progress(Progress("audits", 0))
+        result = audit(self._simulator, self._classes[-1], is_empty=not instructions)
+        self._doubts += result.doubts
+        self._warnings += result.warnings
 
     def _note_engines(self) -> None:
         log = self._simulator.log()

@@ -2,36 +2,100 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from os import PathLike
 from pathlib import Path
+from typing import Any, TypeAlias, TypedDict, Unpack
 
-from leaksim.analysis import analyse, simulator_for
-from leaksim.options import DEFAULT_SEED, EngineName, OnProgress, Options
-from leaksim.report.records import Report
+from leaksim.errors import LeaksimError
+from leaksim.gate.diff import Difference, difference
+from leaksim.gate.review import Gate
+from leaksim.gate.targets import scenarios_of
+from leaksim.options import EngineName, OnProgress, Options
+from leaksim.report.files import write_reports
+from leaksim.report.reading import read_review
+from leaksim.report.records import Failure, Report, Review
 from leaksim.scenario.flags import Flags
-from leaksim.scenario.resolve import resolve
+
+Saved: TypeAlias = str | Path | Report | Review
+"""A result, or the JSON file that holds it."""
 
 
-def run(
-    target: str | Path,
-    *,
-    elf: str | Path | None = None,
-    flags: Flags | None = None,
-    model: str | Path | None = None,
-    components: Mapping[str, bool] | None = None,
-    traces: int | None = None,
-    order: int = 1,
-    span: int | None = None,
-    seed: int = DEFAULT_SEED,
-    engine: EngineName = "auto",
-    jobs: int | None = None,
-    textbook: bool = False,
-    progress: OnProgress | None = None,
-) -> Report:
+class Settings(TypedDict, total=False):
+    """The flags of `leaksim run`, as keyword arguments. None stands for the default."""
+
+    elf: str | Path | None
+    flags: Flags | None
+    model: str | Path | None
+    components: Mapping[str, bool] | None
+    traces: int | None
+    order: int
+    span: int | None
+    seed: int
+    engine: EngineName
+    jobs: int | None
+    textbook: bool
+    timeline: bool
+    baseline: Saved | None
+    progress: OnProgress | None
+
+
+def run(target: str | Path, **settings: Unpack[Settings]) -> Report:
     """Tests a scenario file, a bundled scenario, or firmware that `flags` describe.
 
-    The arguments are those of `leaksim run`. Raises `LeaksimError` when it cannot run.
+    Raises `LeaksimError` when it cannot run.
     """
-    options = Options(model, components or {}, traces, order, span, seed, engine, jobs, textbook)
-    scenario = resolve(target, elf=None if elf is None else Path(elf), flags=flags)
-    return analyse(simulator_for(scenario, options), options, progress)
+    gate = _gate([target], settings)
+    if gate.count > 1:
+        raise LeaksimError(f"{target} stands for {gate.count} runs. Use leaksim.run_all.")
+    [result] = gate.runs()
+    if isinstance(result, Failure):
+        raise LeaksimError(result.message)
+    return result
+
+
+def run_all(targets: str | Path | Iterable[str | Path], **settings: Unpack[Settings]) -> Review:
+    """Tests scenarios, and folders of them, with their matrices. A run that fails stops no other."""
+    listed = [targets] if isinstance(targets, str | PathLike) else [*targets]
+    return Review(tuple(_gate(listed, settings).runs()))
+
+
+def diff(old: Saved, new: Saved) -> Difference:
+    """The findings that a change added and removed, whether or not they were waived or baselined."""
+    return difference(_review(old), _review(new))
+
+
+def save_report(
+    result: Report | Review,
+    json: str | Path | None = None,
+    *,
+    sarif: str | Path | None = None,
+    junit: str | Path | None = None,
+    markdown: str | Path | None = None,
+    html: str | Path | None = None,
+) -> None:
+    """Writes the files that are named, all of them or none."""
+    named = {"json": json, "sarif": sarif, "junit": junit, "markdown": markdown, "html": html}
+    write_reports(_review(result), {kind: Path(path) for kind, path in named.items() if path is not None})
+
+
+def load_report(path: str | Path) -> Report | Review:
+    """Reads a JSON report: of one run, or of several."""
+    review = read_review(Path(path))
+    return review.only or review
+
+
+def _review(saved: Saved) -> Review:
+    if isinstance(saved, Report):
+        return Review((saved,))
+    return saved if isinstance(saved, Review) else read_review(Path(saved))
+
+
+def _gate(targets: list[str | Path], settings: Settings) -> Gate:
+    if unknown := settings.keys() - Settings.__optional_keys__:
+        raise TypeError(f"unexpected keyword argument '{min(unknown)}'")
+    given: dict[str, Any] = {name: value for name, value in settings.items() if value is not None}
+    elf, flags, baseline, progress = (given.pop(n, None) for n in ("elf", "flags", "baseline", "progress"))
+    options = Options(**given)
+    earlier = None if baseline is None else _review(baseline).reports
+    return Gate(scenarios_of(targets, None if elf is None else Path(elf), flags), options, earlier, progress)

@@ -31,6 +31,8 @@ class Options:
     engine: EngineName = "auto"
     jobs: int | None = None
     textbook: bool = False
+    timeline: bool = False
+    """Whether the report keeps |t| for every step."""
 
     def __post_init__(self) -> None:
         limits = {"traces": MAX_TRACES, "order": MAX_ORDER, "span": 1 << 31, "jobs": MAX_JOBS}

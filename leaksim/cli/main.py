@@ -20,8 +20,12 @@ INTERRUPTED = 130
 
 COMMANDS = {
     "run": "find the instructions that recombine shares",
+    "init": "write a starting scenario for an ELF file",
+    "check": "do a dry run, and show what a scenario really runs",
+    "snippet": "test a few lines of assembly, with no project",
     "trace": "write synthetic traces to a file",
     "hil": "compare the simulation with a board",
+    "diff": "show the findings that a change added and removed",
     "examples": "list the bundled scenarios",
     "models": "list the leakage models, or describe one",
 }

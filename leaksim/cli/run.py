@@ -3,41 +3,72 @@
 from __future__ import annotations
 
 import argparse
+import os
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import leaksim
 from leaksim.cli import arguments as shared
 from leaksim.cli.console import progress_bar, show
-from leaksim.output import check_writable, write_text
-from leaksim.report.json_report import to_json
-from leaksim.report.terminal import render
+from leaksim.errors import LeaksimError
+from leaksim.report.brief import failures
+from leaksim.report.files import check_destinations
+from leaksim.report.overview import render_review
 
 _SHOWN_INSTRUCTIONS = 50
+_FORMATS = {
+    "json": "write the report as JSON",
+    "sarif": "write SARIF 2.1.0, for code scanning",
+    "junit": "write JUnit XML, for a CI server's list of tests",
+    "markdown": "write a summary, for a pull request",
+    "html": "write one page with t over time, source and disassembly",
+}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    shared.add_target(parser)
+    parser.epilog = "Several targets, a folder of scenarios or a scenario's [matrix] give several runs."
+    shared.add_target(parser, "+")
     shared.add_simulation(parser)
     shared.add_test(parser)
     group = parser.add_argument_group("output")
-    group.add_argument("--json", type=Path, metavar="FILE", help="write the report as JSON")
+    for kind, text in _FORMATS.items():
+        group.add_argument(f"--{kind}", type=Path, metavar="FILE", help=text)
+    group.add_argument(
+        "--baseline", type=Path, metavar="FILE", help="an earlier --json report; only new findings fail"
+    )
     group.add_argument(
         "--all", action="store_true", help=f"show more than {_SHOWN_INSTRUCTIONS} instructions"
     )
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    if arguments.json:
-        check_writable(arguments.json)
+    outputs = {kind: path for kind in _FORMATS if (path := getattr(arguments, kind))}
+    check_destinations(outputs)
+    _spare_inputs(outputs, [*map(Path, arguments.target), arguments.elf], arguments.baseline)
     with progress_bar() as progress:
-        report = leaksim.run(
+        review = leaksim.run_all(
             arguments.target,
             elf=arguments.elf,
             flags=shared.flags_of(arguments),
+            baseline=arguments.baseline,
+            timeline="html" in outputs,
             progress=progress,
             **shared.option_values(arguments),
         )
-    if arguments.json:
-        write_text(arguments.json, to_json(report))
-    show(render(report, None if arguments.all else _SHOWN_INSTRUCTIONS))
-    return report.verdict.exit_code
+    # A disk that is full must not cost the results of a long run, so they are shown first.
+    if review.reports:
+        show(render_review(review, None if arguments.all else _SHOWN_INSTRUCTIONS))
+    if review.failures and not review.findings:
+        raise LeaksimError(failures(review))
+    leaksim.save_report(review, **outputs)
+    return review.exit_code
+
+
+def _spare_inputs(outputs: Mapping[str, Path], inputs: Sequence[Path | None], baseline: Path | None) -> None:
+    for kind, path in outputs.items():
+        # Only a JSON report can stand in for the baseline.
+        for other in filter(None, (*inputs, None if kind == "json" else baseline)):
+            if path.is_file() and os.path.realpath(path) == os.path.realpath(other):
+                raise LeaksimError(
+                    f"--{kind} would overwrite {other}, which the run reads. Name another file."
+                )

@@ -6,16 +6,34 @@ import json
 from dataclasses import asdict
 
 from leaksim.load.image import Location
-from leaksim.report.records import Finding, Notice, Report, Site
+from leaksim.report.records import Anchor, Failure, Finding, Notice, Outline, Report, Review, Site
 
 FORMAT = 1
 
 
-def to_json(report: Report) -> str:
-    return json.dumps(as_data(report), indent=2, allow_nan=False) + "\n"
+def to_json(result: Report | Review) -> str:
+    review = result if isinstance(result, Review) else Review((result,))
+    runs = [as_data(run) if isinstance(run, Report) else _failure(run) for run in review.runs]
+    data = runs[0] if review.only else {"format": FORMAT, "verdict": review.verdict.value, "runs": runs}
+    return json.dumps(data, indent=2, allow_nan=False) + "\n"
+
+
+def _failure(run: Failure) -> dict[str, object]:
+    return {"scenario": run.scenario, "model": run.model, **asdict(run.variant), "error": run.message}
 
 
 def as_data(report: Report) -> dict[str, object]:
+    outlines = {id(f.anchor.outline): f.anchor.outline for f in report.leaks if f.anchor}
+    numbers = {key: number for number, key in enumerate(outlines)}
+
+    def tracked(finding: Finding) -> dict[str, object]:
+        return {
+            **_finding(finding),
+            **({"waiver": finding.waiver} if finding.waiver else {}),
+            "fingerprint": finding.fingerprint,
+            "anchor": finding.anchor and _anchor(finding.anchor, numbers[id(finding.anchor.outline)]),
+        }
+
     return {
         "format": FORMAT,
         "verdict": report.verdict.value,
@@ -24,6 +42,7 @@ def as_data(report: Report) -> dict[str, object]:
         "elf_sha256": report.elf_sha256,
         "core": report.core,
         "model": report.model,
+        **asdict(report.variant),
         "components": list(report.components),
         "engine": report.engine,
         "seed": report.seed,
@@ -34,11 +53,27 @@ def as_data(report: Report) -> dict[str, object]:
         "observed_order": report.observed_order,
         "instructions_per_trace": report.instructions_per_trace,
         "outputs_checked": report.outputs_checked,
-        "findings": [_finding(finding) for finding in report.findings],
+        "findings": [tracked(finding) for finding in report.findings],
+        "baselined": [tracked(finding) for finding in report.baselined],
+        "waived": [tracked(finding) for finding in report.waived],
         "inconclusive": [_notice(notice) for notice in report.doubts],
         "warnings": [_notice(notice) for notice in report.warnings],
         "coverage": [asdict(coverage) for coverage in report.coverage],
         "not_covered": list(report.not_covered),
+        "outlines": [_outline(outline) for outline in outlines.values()],
+    }
+
+
+def _outline(outline: Outline) -> dict[str, object]:
+    return {"instructions": " ".join(outline.instructions), "lines": " ".join(outline.lines)}
+
+
+def _anchor(anchor: Anchor, outline: int) -> dict[str, object]:
+    return {
+        "outline": outline,
+        "instruction": anchor.instruction,
+        "line": anchor.line,
+        "statement": anchor.statement,
     }
 
 

@@ -3,8 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
 
 from leaksim.execute.simulator import EngineLog
 from leaksim.load.image import Location
@@ -96,6 +100,26 @@ class Explanation:
 
 
 @dataclass(frozen=True, slots=True)
+class Outline:
+    """A function, as a short hash for each instruction that ran and for each source line of those."""
+
+    instructions: tuple[str, ...]
+    lines: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Anchor:
+    """Where a finding lies, in terms that outlast addresses and line numbers."""
+
+    outline: Outline = field(repr=False, hash=False)
+    instruction: int
+    line: int | None
+    """None in assembly, and without the source."""
+    statement: str
+    """A hash of its source line, and of those that it was inlined through."""
+
+
+@dataclass(frozen=True, slots=True)
 class Finding:
     """One instruction, component and order, however often the instruction ran."""
 
@@ -114,6 +138,11 @@ class Finding:
     """Whether the weight of a value leaks at first order, as it does on any device."""
     explanation: Explanation | None = None
     """None beyond the first several hundred findings of a run."""
+    fingerprint: str = ""
+    """Unique in its run, and the same after relinking."""
+    anchor: Anchor | None = None
+    waiver: str | None = None
+    """The reason, if it is waived."""
 
     @property
     def address(self) -> int:
@@ -142,6 +171,30 @@ class Coverage:
     """The smallest difference of means that the noisiest tested statistic would show with 99% power."""
 
 
+@dataclass(frozen=True, slots=True, eq=False)
+class Timeline:
+    """A step is one instruction of a trace. Where paths vary, the steps of them all are listed."""
+
+    addresses: NDArray[np.uint32]
+    """[step]"""
+    t: NDArray[np.float32]
+    """[order - 1, step]: the largest |t| of any class and component, before confirmation."""
+    sites: Mapping[int, Site] = field(repr=False)
+    """By address."""
+
+
+@dataclass(frozen=True, slots=True)
+class Variant:
+    """The choices of a scenario's matrix that made the firmware."""
+
+    compiler: str | None = None
+    optimisation: str | None = None
+
+    def label(self, scenario: str, model: str | None) -> str:
+        choices = ", ".join(filter(None, (model, self.compiler, self.optimisation)))
+        return f"{scenario} ({choices})" if choices else scenario
+
+
 @dataclass(frozen=True, slots=True)
 class Report:
     scenario: str
@@ -167,6 +220,21 @@ class Report:
     engines: EngineLog
     declassified: tuple[Finding, ...] = ()
     """Results that depend only on released outputs and public inputs. They are no findings."""
+    baselined: tuple[Finding, ...] = ()
+    waived: tuple[Finding, ...] = ()
+    variant: Variant = Variant()
+    path: Path | None = field(default=None, compare=False)
+    """Of the scenario file."""
+    timeline: Timeline | None = field(default=None, compare=False)
+
+    @property
+    def label(self) -> str:
+        return self.variant.label(self.scenario, self.model)
+
+    @property
+    def leaks(self) -> tuple[Finding, ...]:
+        """The findings, with those that are baselined or waived."""
+        return (*self.findings, *self.baselined, *self.waived)
 
     @property
     def verdict(self) -> Verdict:
@@ -181,4 +249,55 @@ class Report:
     @property
     def observed_order(self) -> int | None:
         """The masking order that the code really has; None when no tested order leaks."""
-        return min((finding.order - 1 for finding in self.findings), default=None)
+        return min((finding.order - 1 for finding in self.leaks), default=None)
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    """A run that could not be done."""
+
+    scenario: str
+    message: str
+    model: str | None = None
+    variant: Variant = Variant()
+    path: Path | None = field(default=None, compare=False)
+
+    @property
+    def label(self) -> str:
+        return self.variant.label(self.scenario, self.model)
+
+
+@dataclass(frozen=True, slots=True)
+class Review:
+    """The runs of several scenarios, or of a matrix."""
+
+    runs: tuple[Report | Failure, ...]
+
+    @property
+    def reports(self) -> tuple[Report, ...]:
+        return tuple(run for run in self.runs if isinstance(run, Report))
+
+    @property
+    def failures(self) -> tuple[Failure, ...]:
+        return tuple(run for run in self.runs if isinstance(run, Failure))
+
+    @property
+    def only(self) -> Report | None:
+        """The report, if there was just one run."""
+        return self.runs[0] if len(self.runs) == 1 and isinstance(self.runs[0], Report) else None
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        return tuple(finding for report in self.reports for finding in report.findings)
+
+    @property
+    def verdict(self) -> Verdict:
+        """A run that failed counts as an inconclusive one."""
+        if self.findings:
+            return Verdict.LEAKING
+        is_clean = not self.failures and all(report.verdict is Verdict.CLEAN for report in self.reports)
+        return Verdict.CLEAN if is_clean else Verdict.INCONCLUSIVE
+
+    @property
+    def exit_code(self) -> int:
+        return 2 if self.failures and not self.findings else self.verdict.exit_code

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import stat
 from functools import lru_cache
 from pathlib import Path
 
@@ -22,15 +23,21 @@ def source_line(location: Location) -> str | None:
     return None
 
 
-@lru_cache(maxsize=64)
 def source_lines(path: Path) -> tuple[str, ...]:
     try:
-        if not path.is_file() or path.stat().st_size > _LARGEST_SOURCE:
+        status = path.stat()
+        if not stat.S_ISREG(status.st_mode) or status.st_size > _LARGEST_SOURCE:
             return ()
-        # Compilers end a line at a line feed or carriage return, and nowhere else.
-        return tuple(line.decode("utf-8-sig", "replace") for line in path.read_bytes().splitlines())
+        return _read(path, (status.st_ino, status.st_size, status.st_mtime_ns))
     except (OSError, ValueError):
         return ()
+
+
+@lru_cache(maxsize=64)
+def _read(path: Path, version: object) -> tuple[str, ...]:
+    """`version` keeps the cache from outliving an edit."""
+    # Compilers end a line at a line feed or carriage return, and nowhere else.
+    return tuple(line.decode("utf-8-sig", "replace") for line in path.read_bytes().splitlines())
 
 
 def place_of(site: Site) -> str:

@@ -54,6 +54,11 @@ def _anchored(table: Table, folder: Path) -> dict[str, object]:
     data = dict(table.data) | {key: absolute(table[key]) for key in ("elf", "python") if key in table}
     if "model" in table and isinstance(model_of(table["model"], folder), Path):
         data["model"] = absolute(table["model"])
+    if "model" in (matrix := table.table("matrix")):
+        models = [
+            absolute(m) if isinstance(model_of(m, folder), Path) else m.value for m in matrix["model"].each()
+        ]
+        data["matrix"] = {**matrix.data, "model": models}
     if "build" in table:
         build = table.table("build")
         lists = {key: [*map(absolute, build[key].each())] for key in ("sources", "include") if key in build}

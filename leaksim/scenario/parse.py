@@ -9,7 +9,7 @@ from pathlib import Path
 
 from leaksim.cores import Core, core_named
 from leaksim.errors import LeaksimError
-from leaksim.scenario import surroundings, values, variables
+from leaksim.scenario import review, surroundings, values, variables
 from leaksim.scenario.records import (
     DEFAULT_INSTRUCTIONS,
     DEFAULT_STACK_BYTES,
@@ -30,6 +30,7 @@ _KEYS = (
     *("format", "description", "elf", "build", "core", "base", "model", "components", "order", "traces"),
     *("expect", "entry", "args", "calls", "inputs", "outputs", "vectors", "buffers", "globals", "memory"),
     *("devices", "stubs", "window", "python", "reference", "stack", "instruction_limit", "extends"),
+    *("matrix", "waivers"),
 )
 _VERDICTS = ("clean", "leaking", "inconclusive")
 
@@ -77,6 +78,8 @@ def parse_scenario(table: Table, name: str, path: Path | None, firmware: Path | 
         reference=table["reference"].text() if "reference" in table else None,
         stack=values.size(table.get("stack", DEFAULT_STACK_BYTES)),
         instruction_limit=table.get("instruction_limit", DEFAULT_INSTRUCTIONS).integer(1, MAX_INSTRUCTIONS),
+        matrix=review.read_matrix(table, lambda item: model_of(item, folder), _compiler),
+        waivers=tuple(map(review.read_waiver, table.tables("waivers"))),
     )
     _check_names(table, scenario)
     return scenario

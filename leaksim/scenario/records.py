@@ -234,6 +234,29 @@ class Recipe:
 
 
 @dataclass(frozen=True, slots=True)
+class Matrix:
+    """Every combination is run. An empty axis keeps the scenario's own choice."""
+
+    models: tuple[str | Path, ...] = ()
+    compilers: tuple[tuple[str, ...], ...] = ()
+    optimisations: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Waiver:
+    """Accepts the findings that fit all that is not None."""
+
+    reason: str
+    function: str | None
+    file: str | None
+    line: int | None
+    instruction: str | None
+    components: tuple[str, ...] | None
+    secrets: tuple[str, ...] | None
+    order: int | None
+
+
+@dataclass(frozen=True, slots=True)
 class Scenario:
     name: str
     path: Path | None
@@ -262,6 +285,8 @@ class Scenario:
     reference: str | None
     stack: int
     instruction_limit: int
+    matrix: Matrix = Matrix()
+    waivers: tuple[Waiver, ...] = ()
 
     @property
     def hooked(self) -> tuple[str, ...]:

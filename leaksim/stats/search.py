@@ -14,6 +14,7 @@ from leaksim.stats import thresholds
 from leaksim.stats.classes import InputClass
 from leaksim.stats.leaks import PROBE, Keys, Leaks, combination_keys
 from leaksim.stats.plan import OrderPlan
+from leaksim.stats.timeline import Peaks
 
 _PILOT_TRACES = 256
 _T, _Z = 0, 1
@@ -32,8 +33,17 @@ class Task:
 
 
 @dataclass(frozen=True, slots=True)
+class Released:
+    """Of each hit: whether it depends on released values alone, and whether those are all that it holds."""
+
+    declassified: NDArray[np.bool_]
+    whole: NDArray[np.bool_]
+
+
+@dataclass(frozen=True, slots=True)
 class Outcome:
     leaks: Leaks
+    declassified: Leaks
     keys: Keys
     """Of every leak, before folding, when a higher order follows."""
     instructions: int
@@ -56,6 +66,8 @@ class Search:
     textbook: bool
     advance: Callable[[float], None]
     """Told of finished work, in units of screened traces."""
+    peaks: Peaks | None = None
+    declassify: Callable[[Task, Keys, float], Released] | None = None
 
     def run(self, worker: Worker, task: Task) -> Outcome:
         tally, input_class, plan = worker.tally, task.input_class, self.plan
@@ -72,6 +84,8 @@ class Search:
         threshold = thresholds.screening_threshold(summary["compared"] * self.classes * plan.parts)
         if self.textbook:
             threshold = thresholds.TEXTBOOK_THRESHOLD
+        if self.peaks:
+            self.peaks.add(plan.order, tally)
         hits = self._hits(worker, threshold)
         scores = tally.scores(hits)
         if len(hits) and not self.textbook:
@@ -82,9 +96,17 @@ class Search:
         leaks = Leaks(
             points, scores[:, _T], scores[:, _MEANS], np.full(len(hits), input_class.index), secrets
         )
+        released = leaks.select(np.arange(0))
+        if self.declassify and len(hits):
+            judged = self.declassify(task, points, threshold)
+            released = leaks.select(np.flatnonzero(judged.declassified))
+            leaks = leaks.select(np.flatnonzero(~judged.declassified))
+            # Masked bits beside the released ones must still take part in higher orders.
+            points = points[judged.whole | ~judged.declassified]
         self.advance(sum(task.sizes) / 2)
         return Outcome(
             leaks.folded(),
+            released.folded(),
             combination_keys(points[: len(hits) * self.keeps_keys, :, PROBE]),
             instructions,
             summary["tested"],

@@ -1,0 +1,67 @@
+"""Runs scenarios with their matrices, and applies waivers and the baseline to each run."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from leaksim.analysis import analyse, simulator_for
+from leaksim.errors import LeaksimError
+from leaksim.gate.baseline import counterpart, with_baseline
+from leaksim.gate.targets import variants_of
+from leaksim.gate.waivers import unused, with_waivers
+from leaksim.options import OnProgress, Options, Progress
+from leaksim.report.records import Failure, Report, Variant
+from leaksim.scenario.records import Scenario
+
+
+@dataclass(frozen=True, slots=True)
+class Gate:
+    scenarios: Sequence[Scenario | Failure]
+    options: Options
+    baseline: Sequence[Report] | None
+    progress: OnProgress | None
+
+    @property
+    def count(self) -> int:
+        """The number of runs."""
+        return sum(
+            len([*variants_of(item, self.options.model)]) if isinstance(item, Scenario) else 1
+            for item in self.scenarios
+        )
+
+    def runs(self) -> Iterator[Report | Failure]:
+        alone = self.count == 1
+        for item in self.scenarios:
+            if isinstance(item, Failure):
+                yield item
+                continue
+            runs = [self._run(*each, alone=alone) for each in variants_of(item, self.options.model)]
+            reports = [run for run in runs if isinstance(run, Report)]
+            # A run that failed may be the one that a waiver is for.
+            if len(reports) == len(runs):
+                last = reports[-1]
+                runs[-1] = replace(last, warnings=(*last.warnings, *unused(item.waivers, reports)))
+            yield from runs
+
+    def _run(self, scenario: Scenario, variant: Variant, *, alone: bool) -> Report | Failure:
+        def named(state: Progress) -> None:
+            if self.progress:
+                self.progress(state if alone else replace(state, stage=f"{scenario.name}: {state.stage}"))
+
+        try:
+            report = analyse(simulator_for(scenario, self.options), self.options, named)
+        except Exception as error:
+            is_expected = isinstance(error, LeaksimError)
+            if alone and not is_expected:
+                raise
+            message = str(error) if is_expected else f"{error!r}. Run this scenario alone to learn more."
+            model = self.options.model or scenario.model
+            return Failure(
+                scenario.name, message, Path(model).name if model else None, variant, scenario.path
+            )
+        report = with_waivers(replace(report, variant=variant, path=scenario.path), scenario.waivers)
+        if self.baseline is None:
+            return report
+        return with_baseline(report, counterpart(report, self.baseline, alone=alone))

@@ -1,0 +1,97 @@
+"""Short plain text about findings and runs, for the formats that a machine passes on to people."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+
+from leaksim.report.records import Failure, Finding, Report, Review, Verdict
+from leaksim.report.sources import place_of
+from leaksim.wording import counted
+
+COULD_NOT_RUN = "could not run"
+_SHOWN_SOURCES = 4
+
+
+def headline(finding: Finding) -> str:
+    site = finding.site
+    function = f" in {site.location.function}" if site.location.function else ""
+    order = f" at order {finding.order}" if finding.order > 1 else ""
+    return (
+        f"{site.instruction}{function} leaks {', '.join(finding.secrets)} through {finding.component}{order}"
+    )
+
+
+def relation(finding: Finding) -> str:
+    """What its sources are to a finding."""
+    return "first value from" if finding.order == 1 else "together with"
+
+
+def particulars(finding: Finding) -> Iterator[str]:
+    """The lines under a headline."""
+    yield f"t = {finding.t:.1f} at address {finding.address:#010x}"
+    for source in finding.sources[:_SHOWN_SOURCES]:
+        yield f"{relation(finding)} {place_of(source)}: {source.instruction}"
+    if finding.mend:
+        yield f"mend: {finding.mend}"
+    if finding.waiver:
+        yield f"waived: {finding.waiver}"
+
+
+def by_standing(report: Report) -> dict[str, tuple[Finding, ...]]:
+    return {"new": report.findings, "baselined": report.baselined, "waived": report.waived}
+
+
+def accepted(report: Report) -> str:
+    """As `2 baselined, 1 waived`, or nothing."""
+    counts = {"baselined": len(report.baselined), "waived": len(report.waived)}
+    return ", ".join(f"{count:,} {standing}" for standing, count in counts.items() if count)
+
+
+def outcome(report: Report) -> str:
+    noun = "new finding" if report.baselined else "finding"
+    text = counted(len(report.findings), noun) if report.findings else f"no {noun}"
+    if report.verdict is Verdict.INCONCLUSIVE:
+        text += ", but a pass would mean nothing"
+    return f"{text} ({accepted(report)})" if accepted(report) else text
+
+
+def verdict_of(run: Report | Failure) -> str:
+    return COULD_NOT_RUN if isinstance(run, Failure) else run.verdict.value
+
+
+def overall(review: Review) -> str:
+    """What the exit code says."""
+    return COULD_NOT_RUN if review.failures and not review.findings else review.verdict.value
+
+
+def tally(review: Review) -> str:
+    counts = Counter(map(verdict_of, review.runs))
+    return (
+        f"{counted(len(review.runs), 'run')}: {', '.join(f'{n} {verdict}' for verdict, n in counts.items())}"
+    )
+
+
+def failures(review: Review) -> str:
+    """One message for the runs that failed."""
+    messages = {failure.message for failure in review.failures}
+    if len(messages) == 1 and not review.reports:
+        return messages.pop()
+    return "\n".join(f"{failure.label}: {failure.message}" for failure in review.failures)
+
+
+def conditions(report: Report) -> str:
+    return (
+        f"model {report.model}, order {report.order}, {counted(report.traces, 'trace')}, seed {report.seed}; "
+        f"{report.elf} ({report.core}), SHA-256 {report.elf_sha256}"
+    )
+
+
+def limits(report: Report) -> Iterator[str]:
+    """What a pass would and would not have seen."""
+    for coverage in report.coverage:
+        yield (
+            f"Order {coverage.order} would detect a mean difference of "
+            f"{coverage.detectable_difference:.2g}{' bits' if coverage.order == 1 else ''} with 99% power."
+        )
+    yield from (f"Not covered: {limit}" for limit in report.not_covered)

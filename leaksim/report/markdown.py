@@ -1,0 +1,92 @@
+"""The review as a short summary in GitHub's and GitLab's Markdown."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+
+from leaksim.report import brief
+from leaksim.report.records import Failure, Finding, Report, Review
+from leaksim.report.sources import place_of
+from leaksim.wording import printable
+
+_SHOWN_ROWS = 25
+_SHOWN_MESSAGE_LINES = 12
+
+
+def to_markdown(review: Review) -> str:
+    lines = [f"## leaksim: {brief.overall(review)}", ""]
+    if len(review.runs) > 1:
+        rows = (
+            (_code(run.label), brief.verdict_of(run), "" if isinstance(run, Failure) else brief.outcome(run))
+            for run in review.runs
+        )
+        lines += _table(("Run", "Verdict", "Findings"), rows)
+    for run in review.runs:
+        lines += [f"### {_code(run.label)}: {brief.verdict_of(run)}", ""]
+        if isinstance(run, Failure):
+            # An indented block has no fence that its text could close.
+            lines += [*(f"    {printable(t)}" for t in run.message.split("\n")[:_SHOWN_MESSAGE_LINES]), ""]
+        else:
+            lines += _report(run)
+    return "\n".join(lines)
+
+
+def _report(report: Report) -> Iterator[str]:
+    yield from (f"{brief.outcome(report).capitalize()}.", "")
+    yield from _findings(report.findings)
+    notices = [("Warning" if report.findings else "Inconclusive", doubt) for doubt in report.doubts]
+    notices += [("Warning", warning) for warning in report.warnings]
+    for label, notice in notices:
+        yield from (f"**{label}:** {_text(notice.message)}", "")
+    if report.baselined or report.waived:
+        yield from _folded(brief.accepted(report), _findings((*report.waived, *report.baselined)))
+    facts = (f"- {_text(fact)}" for fact in (brief.conditions(report), *brief.limits(report)))
+    yield from _folded("What was tested", (*facts, ""))
+
+
+def _findings(findings: Sequence[Finding]) -> Iterator[str]:
+    if not findings:
+        return
+    with_reasons = any(finding.waiver for finding in findings)
+    heads = ("Where", "Function", "Instruction", "Component", "Order", "Secrets", "t")
+    yield from _table(
+        (*heads, *["Waiver"] * with_reasons),
+        (
+            (*_row(finding), *[_text(finding.waiver or "")] * with_reasons)
+            for finding in findings[:_SHOWN_ROWS]
+        ),
+    )
+    if len(findings) > _SHOWN_ROWS:
+        yield from (f"And {len(findings) - _SHOWN_ROWS:,} more, which the JSON and HTML reports list.", "")
+
+
+def _row(finding: Finding) -> tuple[str, ...]:
+    site = finding.site
+    texts = (place_of(site), site.location.function or "", site.instruction, finding.component)
+    return (*map(_code, texts), str(finding.order), _code(", ".join(finding.secrets)), f"{finding.t:.1f}")
+
+
+def _table(heads: Sequence[str], rows: Iterable[Sequence[str]]) -> Iterator[str]:
+    yield f"| {' | '.join(heads)} |"
+    yield "|---" * len(heads) + "|"
+    for row in rows:
+        yield "| " + " | ".join(cell.replace("|", r"\|") for cell in row) + " |"
+    yield ""
+
+
+def _folded(summary: str, lines: Iterable[str]) -> Iterator[str]:
+    yield from (f"<details><summary>{summary}</summary>", "", *lines, "</details>", "")
+
+
+def _code(text: str) -> str:
+    text = printable(text)
+    fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
+    padding = " " * ("`" in text)
+    return f"{fence}{padding}{text}{padding}{fence}" if text.strip() else ""
+
+
+def _text(text: str) -> str:
+    """A word that Markdown or a forge could take for markup, a link or a mention is shown as code."""
+    special = re.compile(r"[][\\`*_<>&~#@$!^{}]|:\S|www\.|^[-+=]")
+    return " ".join(_code(word) if special.search(word) else word for word in printable(text).split(" "))

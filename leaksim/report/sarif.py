@@ -1,0 +1,180 @@
+"""The review as SARIF 2.1.0. It has one run, since GitHub takes only one for each tool and category."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from leaksim import __version__
+from leaksim.gate.shapes import digest
+from leaksim.report import brief
+from leaksim.report.records import Failure, Finding, Report, Review, Site
+from leaksim.report.repository import Repository
+from leaksim.wording import printable
+
+MOST_RESULTS = 25_000
+"""GitHub refuses a file with more."""
+
+_SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
+_STANDINGS = ("new", "baselined", "waived")
+_RUN_RULES = {
+    "inconclusive": "The run found nothing new, but a pass would mean nothing",
+    "could-not-run": "A scenario could not run",
+}
+
+_Data = dict[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class _Seen:
+    finding: Finding
+    standing: str
+    report: Report
+    places: _Places
+
+
+class _Places:
+    """What has no source line is shown at the top of its scenario, since GitHub needs a file for each."""
+
+    def __init__(self, run: Report | Failure) -> None:
+        self._repository = Repository(run.path)
+        file = run.path or Path(run.elf if isinstance(run, Report) else run.scenario)
+        self.scenario = _physical(self._repository.relative(file) or file.name, 1)
+
+    def of(self, site: Site) -> _Data:
+        where = site.location
+        lined = (place for place in (where, *where.inlined_in) if place.file and place.line)
+        physical = self.scenario
+        if place := next(lined, None):
+            physical = _physical(self._repository.source(place) or "", place.line or 1)
+        location: _Data = {"physicalLocation": {**physical, "address": {"absoluteAddress": site.address}}}
+        if where.function:
+            location["logicalLocations"] = [{"name": printable(where.function), "kind": "function"}]
+        return location
+
+
+def to_sarif(review: Review) -> str:
+    results = [result for run in review.runs for result in _run_results(run)]
+    results += map(_result, _alike(review))
+    notices = [
+        {"level": "warning", "message": _message(f"{report.label}: {notice.message}")}
+        for report in review.reports
+        for notice in (*report.doubts, *report.warnings)
+    ]
+    if len(results) > MOST_RESULTS:
+        text = f"only {MOST_RESULTS:,} of {len(results):,} results are listed. The JSON report has them all."
+        notices.append({"level": "warning", "message": _message(text)})
+        del results[MOST_RESULTS:]
+    repeats: Counter[str] = Counter()
+    for result in results:
+        fingerprint = result["partialFingerprints"]
+        repeats[fingerprint] += 1
+        unique = fingerprint if repeats[fingerprint] == 1 else f"{fingerprint}.{repeats[fingerprint]}"
+        result["partialFingerprints"] = {"primaryLocationLineHash": unique}
+    descriptions = {name: text for report in review.reports for name, text in report.components.items()}
+    rules = [_rule(name, descriptions.get(name)) for name in sorted({r["ruleId"] for r in results})]
+    invocation = {
+        "executionSuccessful": not review.failures,
+        "exitCode": review.exit_code,
+        "exitCodeDescription": brief.overall(review),
+        "toolExecutionNotifications": notices,
+    }
+    run = {
+        "tool": {"driver": {"name": "leaksim", "semanticVersion": __version__, "rules": rules}},
+        "invocations": [invocation],
+        "results": results,
+    }
+    return json.dumps({"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}, indent=2) + "\n"
+
+
+def _alike(review: Review) -> list[list[_Seen]]:
+    """A finding that several runs share is one result. The new ones come first, there and overall."""
+    groups: defaultdict[object, list[_Seen]] = defaultdict(list)
+    for report in review.reports:
+        places = _Places(report)
+        for standing, findings in brief.by_standing(report).items():
+            for finding in findings:
+                physical = places.of(finding.site)["physicalLocation"]
+                place = (physical["artifactLocation"]["uri"], physical["region"]["startLine"])
+                groups[_fingerprint(finding), place].append(_Seen(finding, standing, report, places))
+
+    def rank(seen: _Seen) -> int:
+        return _STANDINGS.index(seen.standing)
+
+    return sorted((sorted(group, key=rank) for group in groups.values()), key=lambda group: rank(group[0]))
+
+
+def _fingerprint(finding: Finding) -> str:
+    return finding.fingerprint or digest(finding.address, finding.component, finding.order)
+
+
+def _result(group: Sequence[_Seen]) -> _Data:
+    finding, standing, places = group[0].finding, group[0].standing, group[0].places
+    runs = [seen.report.label for seen in group if seen.standing == standing]
+    prefix = "" if standing == "new" else f"{standing.capitalize()}: "
+    lines = (f"{prefix}{brief.headline(finding)}.", *brief.particulars(finding), f"seen in {', '.join(runs)}")
+    # GitHub shows a related location only where the message links to it.
+    links = "".join(f" [source {n}]({n})" for n, _ in enumerate(finding.sources, 1))
+    justification = printable(finding.waiver or "It is in the baseline.")
+    return {
+        "ruleId": printable(finding.component),
+        # GitHub ignores suppressions, so the level has to say it too.
+        "level": "error" if standing == "new" else "note",
+        "message": {"text": _message(*lines)["text"] + links},
+        "locations": [places.of(finding.site)],
+        "relatedLocations": [
+            {"id": n, **places.of(site), "message": _message(f"{brief.relation(finding)} {site.instruction}")}
+            for n, site in enumerate(finding.sources, 1)
+        ],
+        "partialFingerprints": _fingerprint(finding),
+        "suppressions": [] if standing == "new" else [{"kind": "external", "justification": justification}],
+        "properties": {"order": finding.order, "t": finding.t, "secrets": finding.secrets, "runs": runs},
+    }
+
+
+def _run_results(run: Report | Failure) -> Iterator[_Data]:
+    """An empty list of results reads as a pass, so a run that is none gives an error of its own."""
+    problems: list[tuple[str, str, str]] = []
+    if isinstance(run, Failure):
+        problems = [("could-not-run", "", run.message)]
+    elif not run.findings:
+        problems = [("inconclusive", doubt.kind, doubt.message) for doubt in run.doubts]
+    for rule, kind, message in problems:
+        yield {
+            "ruleId": rule,
+            "level": "error",
+            "message": _message(*f"{printable(run.label)}: {brief.verdict_of(run)}: {message}".split("\n")),
+            "locations": [{"physicalLocation": _Places(run).scenario}],
+            "partialFingerprints": digest(rule, kind, run.label),
+            "suppressions": [],
+        }
+
+
+def _rule(name: str, description: str | None) -> _Data:
+    short = _RUN_RULES.get(name) or f"A secret leaks through {name}"
+    full = f"{short}: {description}." if description else f"{short}."
+    return {
+        "id": name,
+        "shortDescription": _message(short),
+        "fullDescription": _message(full),
+        "help": _message(full, "'leaksim run' on the scenario explains it in full."),
+        "defaultConfiguration": {"level": "error"},
+        "properties": {"tags": ["side-channel"]},
+    }
+
+
+def _physical(file: str, line: int) -> _Data:
+    uri = quote(file, errors="backslashreplace")
+    return {"artifactLocation": {"uri": uri, "uriBaseId": "%SRCROOT%"}, "region": {"startLine": line}}
+
+
+def _message(*lines: str) -> _Data:
+    """In SARIF's plain text, braces are placeholders and `[text](target)` is a link."""
+    text = "\n".join(map(printable, lines)).replace("{", "{{").replace("}", "}}")
+    return {"text": re.sub(r"[][\\]", r"\\\g<0>", text) if "](" in text else text}
