@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from leaksim.execute.simulator import Simulator
+from leaksim.explain.declassify import Declassifier
 from leaksim.explain.findings import findings_of, site_of
 from leaksim.gate.anchors import anchored
 from leaksim.harness.prepare import prepare
@@ -47,6 +48,10 @@ def analyse(simulator: Simulator, options: Options, progress: OnProgress | None 
     return replace(report, findings=tuple(anchored(report.findings, simulator.program)))
 
 
+def _place(finding: Finding) -> tuple[int, int, str]:
+    return finding.order, finding.address, finding.component
+
+
 class _Analysis:
     def __init__(self, simulator: Simulator, options: Options, progress: OnProgress) -> None:
         self._simulator = simulator
@@ -55,6 +60,7 @@ class _Analysis:
         self._scenario = simulator.harness.scenario
         self._classes = input_classes(self._scenario, options.seed, textbook=options.textbook)
         self._findings: list[Finding] = []
+        self._declassified: list[Finding] = []
         self._coverage: list[Coverage] = []
         self._doubts: list[Notice] = []
         self._warnings: list[Notice] = []
@@ -89,7 +95,8 @@ class _Analysis:
             claimed_order=scenario.order,
             instructions_per_trace=round(instructions / traces),
             outputs_checked=simulator.harness.checks_outputs,
-            findings=tuple(sorted(self._findings, key=lambda f: (f.order, f.address, f.component))),
+            findings=tuple(sorted(self._findings, key=_place)),
+            declassified=tuple(sorted(self._declassified, key=_place)),
             coverage=tuple(self._coverage),
             doubts=tuple(self._doubts),
             warnings=tuple(self._warnings),
@@ -108,6 +115,8 @@ class _Analysis:
         sizes = group_sizes(traces, len(self._classes))
         lower: list[Keys] = []
         instructions = 0
+        releases = self._classes[0].secrets and any(output.released for output in self._scenario.outputs)
+        declassify = Declassifier(self._simulator, self._classes) if releases else None
         for plan in plans:
             advance = self._start(plan, traces)
             is_last = plan is plans[-1]
@@ -120,11 +129,16 @@ class _Analysis:
                 advance,
                 self._peaks,
             )
+            search = replace(search, declassify=declassify)
             tasks = [Task(c, sizes[c.index], part) for c in self._classes for part in range(plan.parts)]
             outcomes = self._simulator.map(search.run, tasks, plan.jobs(self._options.jobs))
             lower.append(np.unique(np.concatenate([outcome.keys for outcome in outcomes])))
             leaks = merged([outcome.leaks for outcome in outcomes])
             self._findings += findings_of(leaks, self._simulator.program, self._classes)
+            released = merged([outcome.declassified for outcome in outcomes])
+            leaking = set(map(_place, self._findings))
+            others = findings_of(released, self._simulator.program, self._classes)
+            self._declassified += [other for other in others if _place(other) not in leaking]
             self._cover(plan, outcomes, traces)
             instructions = instructions or sum(outcome.instructions for outcome in outcomes)
         return instructions

@@ -45,26 +45,36 @@ def add_target(parser: argparse.ArgumentParser, nargs: str | None = None) -> Non
     parser.add_argument(
         "--elf", type=Path, metavar="FILE", help="use this firmware in place of the scenario's"
     )
+    add_description(parser, "describing an ELF")
+
+
+def add_description(parser: argparse.ArgumentParser, title: str, *, of_a_file: bool = True) -> None:
     group = parser.add_argument_group(
-        "describing an ELF",
+        title,
         "An INPUT is x=r0,r1 (one register per share), key=symbol:16x2 (16 bytes, 2 shares), "
-        "or key=16x2 (allocated, to pass with --arg key). These flags also add to a scenario.",
+        "or key=16x2 (allocated, to pass with --arg key)."
+        + " These flags also add to a scenario."
+        * of_a_file,
     )
 
     def several(flag: str, dest: str, metavar: str, text: str) -> None:
         group.add_argument(flag, dest=dest, action="append", default=[], metavar=metavar, help=text)
 
-    group.add_argument("--entry", metavar="FUNCTION", help="the symbol or address to call")
+    if of_a_file:
+        group.add_argument("--entry", metavar="FUNCTION", help="the symbol or address to call")
     several("--secret", "secret", "INPUT", "a secret input")
     several("--public", "public", "INPUT", "an input that an attacker knows")
     several("--random", "random", "INPUT", "fresh randomness for each trace")
     several("--arg", "args", "VALUE", "the next argument: a number, or a name to pass a pointer to")
     several("--buffer", "buffers", "NAME=BYTES", "zeroed memory to pass with --arg")
+    origin = "the ELF" if of_a_file else "the registers"
+    group.add_argument("--core", metavar="CORE", help=f"{', '.join(CORES)} (default: from {origin})")
+    if not of_a_file:
+        return
     several("--stub", "stubs", "NAME=KIND", "replace a function: random, fill, rand, time, skip or a number")
     several("--device", "devices", "ADDRESS=VALUE", "a memory-mapped register: random or a number")
     several("--memory", "memory", "ADDRESS:SIZE", "more RAM")
     group.add_argument("--window", metavar="FUNCTION|START..STOP", help="test only this part")
-    group.add_argument("--core", metavar="CORE", help=f"{', '.join(CORES)} (default: from the ELF)")
     group.add_argument("--base", metavar="ADDRESS", help="where a raw image is loaded")
     group.add_argument(
         "--instruction-limit", metavar="N", help="give up on a trace after so many instructions"

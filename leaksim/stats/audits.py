@@ -6,6 +6,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 from leaksim.execute.simulator import Simulator, Worker
+from leaksim.harness.harness import Harness
 from leaksim.harness.inputs import Group
 from leaksim.harness.prepare import prepare
 from leaksim.leak.files import load_model
@@ -29,9 +30,9 @@ _USE = Model(
 
 @dataclass(frozen=True, slots=True)
 class Audit:
-    doubts: tuple[Notice, ...]
+    doubts: tuple[Notice, ...] = ()
     """Reasons why a pass would mean nothing."""
-    warnings: tuple[Notice, ...]
+    warnings: tuple[Notice, ...] = ()
 
 
 def check_known_answers(simulator: Simulator) -> None:
@@ -40,47 +41,81 @@ def check_known_answers(simulator: Simulator) -> None:
         simulator.harness.verify(batch, outputs)
 
 
-def audit(simulator: Simulator, input_class: InputClass) -> Audit:
-    scenario, sources = simulator.harness.scenario, simulator.harness.sources
-    secrets = [variable for variable in scenario.inputs if variable.name in input_class.secrets]
+def audit(simulator: Simulator, input_class: InputClass, *, is_empty: bool) -> Audit:
+    """Call it after some traces have run. `is_empty` says that none had an instruction inside the window."""
+    if not input_class.secrets:
+        return _doubt("no-secret", 'no input is secret. Give one role = "secret", or use --secret.')
+    if is_empty:
+        message = (
+            "no instruction ran inside the window. Check that its start is reached, and before its stop."
+        )
+        return _doubt("empty-window", message)
     control = simulator if simulator.model == (hw := load_model("hw")) else simulator.under(hw)
+    parts = [_audit_secrets(control, input_class), _audit_randomness(simulator, control, input_class)]
+    if not any(not event.silent for _, events in simulator.program.bound.values() for event in events):
+        parts.append(_doubt("no-probe", "the model takes no value from this code. Switch a component on."))
+    return Audit(
+        tuple(doubt for part in parts for doubt in part.doubts),
+        tuple(warning for part in parts for warning in part.warnings),
+    )
+
+
+def without_window(harness: Harness) -> Harness:
+    """The same scenario, with every call of a trace recorded whole."""
+    scenario = harness.scenario
+    calls = tuple(
+        call if call.run is Run.ONCE else replace(call, run=Run.RECORDED) for call in scenario.calls
+    )
+    if scenario.window is None and calls == scenario.calls:
+        return harness
+    return prepare(replace(scenario, window=None, calls=calls), harness.setup.image)
+
+
+def _audit_secrets(control: Simulator, input_class: InputClass) -> Audit:
+    scenario = control.harness.scenario
+    secrets = [variable for variable in scenario.inputs if variable.name in input_class.secrets]
     unseen = [
-        secret.name
+        secret
         for secret in secrets
         if not any(_has_effect(control, input_class, secret.name, share) for share in range(secret.shares))
     ]
-    doubts, warnings = [], []
     if len(unseen) == len(secrets):
         message = (
             "with the masks off, nothing in the window leaks under hw, so the secrets never reach it. "
             "Check 'entry', each input's 'at', and the window."
         )
-        doubts.append(Notice("control-failed", message))
-    elif unseen:
-        message = f"no value in the window depends on {_listed(unseen)}, even with the masks off."
-        warnings.append(Notice("unused-secret", message))
-    idle = [name for name in sources if not _has_effect(control, input_class, name)]
-    if dead := idle and _dead(simulator, input_class, idle):
-        message = f"the firmware never uses the randomness of {_listed(dead)}. Connect it, or remove it."
-        doubts.append(Notice("dead-randomness", message))
-    if not sources and all(secret.shares == 1 for secret in secrets):
-        warnings.append(
-            Notice("unmasked", "no secret has shares and nothing is random, so nothing can be masked.")
-        )
-    return Audit(tuple(doubts), tuple(warnings))
+        return _doubt("control-failed", message)
+    if not unseen:
+        return Audit()
+    # Memory that leaksim allocates for a secret serves no purpose unless the firmware reads it.
+    if allocated := [secret.name for secret in unseen if not secret.at]:
+        whole = Simulator(without_window(control.harness), _USE, control.engine)
+        if lost := [name for name in allocated if not _has_effect(whole, input_class, name)]:
+            return _doubt("unused-secret", f"the firmware never reads {_listed(lost)}. Pass it in 'args'.")
+    names = _listed([secret.name for secret in unseen])
+    message = f"no value in the window depends on {names}, even with the masks off."
+    return Audit(warnings=(Notice("unused-secret", message),))
 
 
-def _dead(simulator: Simulator, input_class: InputClass, idle: list[str]) -> list[str]:
-    """Randomness also counts when it only precharges what the model has, or is used outside the window."""
+def _audit_randomness(simulator: Simulator, control: Simulator, input_class: InputClass) -> Audit:
+    harness = simulator.harness
+    if not harness.sources and all(
+        v.shares == 1 for v in harness.scenario.inputs if v.name in input_class.secrets
+    ):
+        message = "no secret has shares and nothing is random, so nothing can be masked."
+        return Audit(warnings=(Notice("unmasked", message),))
+    idle = [name for name in harness.sources if not _has_effect(control, input_class, name)]
+    # Randomness also counts when it only precharges what the model has, or is used outside the window.
     idle = [name for name in idle if not _has_effect(simulator, input_class, name)]
-    if not idle:
-        return []
-    scenario = simulator.harness.scenario
-    calls = tuple(
-        call if call.run is Run.ONCE else replace(call, run=Run.RECORDED) for call in scenario.calls
-    )
-    whole = Simulator(prepare(replace(scenario, window=None, calls=calls)), _USE, simulator.engine)
-    return [name for name in idle if not _has_effect(whole, input_class, name)]
+    if idle:
+        whole = Simulator(without_window(harness), _USE, simulator.engine)
+        idle = [name for name in idle if not _has_effect(whole, input_class, name)]
+    message = f"the firmware never uses the randomness of {_listed(idle)}. Connect it, or remove it."
+    return _doubt("dead-randomness", message) if idle else Audit()
+
+
+def _doubt(kind: str, message: str) -> Audit:
+    return Audit(doubts=(Notice(kind, message),))
 
 
 def _has_effect(simulator: Simulator, input_class: InputClass, name: str, carrier: int = 0) -> bool:

@@ -54,3 +54,10 @@ def test_a_secret_that_the_code_never_touches_is_named(tmp_path):
 
 def test_too_few_traces_still_show_a_strong_leak(tmp_path):
     assert run_lines(tmp_path, ["mov r0, r1"], X, model="hd", traces=1024).verdict == "leaking"
+
+
+def test_an_allocated_secret_that_is_never_passed_is_inconclusive(tmp_path):
+    report = run_lines(
+        tmp_path, ["mov r4, r0"], X, model="hd", extra='[inputs.key]\nrole = "secret"\nbytes = 16'
+    )
+    assert (report.verdict, [doubt.kind for doubt in report.doubts]) == ("inconclusive", ["unused-secret"])

@@ -23,18 +23,23 @@ PROGRAMS = {
         cmp r2, r1; itt lt; ldrlt r5, [r7, #8]; addslt r6, r5, r1
         str r1, [r7, #8]; mov r5, r1; b 1f; nop; 1: movs r3, #1""",
     "table look-ups": """ldr r7, =table; uxtb r3, r0; uxtb r4, r1; ldrb r5, [r7, r3]; strb r5, [r7, r4]
-        and r6, r2, #255; ldr r5, [r7, r6]; strh r0, [r7, r6]; str r1, [r7, r3]; ldrsh r5, [r7, r4]; ldr r6, [r7]""",
+        and r6, r2, #255; ldr r5, [r7, r6]; strh r0, [r7, r6]; str r1, [r7, r3]
+        ldrsh r5, [r7, r4]; ldr r6, [r7]""",
     "a branch that some traces take": """mov r4, r0; tst r2, #7; bne 1f; mov r4, r1; push {r0}; pop {r5}
         1: mov r4, r2; eor r5, r1""",
-    "a loop of varying length": """and r3, r2, #15; 1: eor r4, r0, r3; mov r5, r1; subs r3, #1; bpl 1b; mov r4, r1""",
-    "shuffled calls": """push {lr}; mov r6, #6; 1: and r3, r2, #3; adr r7, 2f + 1; add r7, r7, r3, lsl #2; blx r7
+    "a loop of varying length": """and r3, r2, #15; 1: eor r4, r0, r3; mov r5, r1
+        subs r3, #1; bpl 1b; mov r4, r1""",
+    "shuffled calls": """push {lr}; mov r6, #6; 1: and r3, r2, #3; adr r7, 2f + 1
+        add r7, r7, r3, lsl #2; blx r7
         lsr r2, #2; subs r6, #1; bne 1b; pop {pc}
         .balign 4; 2: mov r4, r0; bx lr; mov r4, r1; bx lr; mov r5, r0; bx lr; mov r4, r2; bx lr""",
-    "vector registers": "vmov s0, r0; vmov s1, r2; vpush {s0, s1}; vmov s0, r1; vpop {s2, s3}; vmov r4, r5, d1",
+    "vector registers": "vmov s0, r0; vmov s1, r2; vpush {s0, s1}; vmov s0, r1
+        vpop {s2, s3}; vmov r4, r5, d1",
 }
 OTHER_CORES = {
     "cortex-m0": "lsls r3, r2, #31; beq 1f; eors r0, r2; 1: push {r0, r1}; pop {r4, r5}; muls r4, r5, r4",
-    "cortex-a8": """ldr r7, =table; vdup.32 q8, r0; vmov d2, r1, r2; tst r2, #1; veor q0, q8, q1; ldmne r7, {r4, r5}
+    "cortex-a8": """ldr r7, =table; vdup.32 q8, r0; vmov d2, r1, r2; tst r2, #1
+        veor q0, q8, q1; ldmne r7, {r4, r5}
         vst1.8 {q0}, [r7]!; vmull.p8 q2, d0, d2; vtbl.8 d6, {d4, d5}, d2; moveq r4, r1; blx 1f; b 2f
         .thumb; 1: mov r5, r0; bx lr; .arm; .balign 4; 2: ldr lr, [sp, #-4]""",
     "rv32": """la t0, table; andn a3, a0, a2; rori a4, a1, 7; andi a5, a2, 255; add t1, t0, a5; lbu a6, (t1)
@@ -96,7 +101,8 @@ def test_reports_are_identical_for_either_engine_and_any_jobs(tmp_path, name):
 
 @pytest.mark.parametrize("engine", ["lanes", "unicorn"])
 def test_no_trace_is_dropped_and_each_starts_from_the_same_memory(tmp_path, engine):
-    body = "ldr r7, =table; and r3, r2, #252; ldr r4, [r7, r3]; str r0, [r7, r3]; tst r2, #3; beq 1f; eor r5, r0, r1; 1:"
+    body = "ldr r7, =table; and r3, r2, #252; ldr r4, [r7, r3]; str r0, [r7, r3]; "
+    body += "tst r2, #3; beq 1f; eor r5, r0, r1; 1:"
     scenario = resolve(scenario_of(tmp_path, "cortex-m4", body))
     simulator = simulator_for(scenario, Options(model="hw", engine=engine))
     batch = simulator.harness.draw(input_classes(scenario, 1)[0].random(), 0, 600)

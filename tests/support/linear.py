@@ -1,7 +1,7 @@
 """Random programs that are linear over GF(2), and their exact findings by algebra.
 
-Every value is the XOR of some 32-bit variables and a constant, held as a frozenset of names. The secrets x and y
-have the shares (x ^ mx, mx) and (y ^ my, my); p and q are public; m, mx and my are uniform masks.
+Every value is the XOR of some 32-bit variables and a constant, held as a frozenset of names. The secrets
+x and y have the shares (x ^ mx, mx) and (y ^ my, my); p and q are public; m, mx and my are uniform masks.
 """
 
 import random

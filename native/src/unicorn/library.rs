@@ -176,7 +176,13 @@ impl Unicorn {
 
     #[inline(always)]
     pub fn read_port(&self, port: Port) -> u32 {
-        (self.read(port.id) >> port.shift) as u32 & port.mask
+        // Reading 64 bits of which Unicorn has just written 32 would stall the processor on every instruction.
+        #[repr(C, align(8))]
+        struct Halves([u32; 2]);
+        let mut halves = Halves([0; 2]);
+        // SAFETY: as for `read`.
+        unsafe { (self.library.uc_reg_read)(self.handle, port.id, (&raw mut halves).cast()) };
+        halves.0[port.shift as usize / 32 % 2].wrapping_shr(port.shift) & port.mask
     }
 
     pub fn write_port(&self, port: Port, value: u32) {

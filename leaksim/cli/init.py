@@ -1,0 +1,41 @@
+"""`leaksim init`"""
+
+from __future__ import annotations
+
+import argparse
+import shlex
+from pathlib import Path
+
+from leaksim.cli.console import show, write
+from leaksim.errors import LeaksimError
+from leaksim.load.files import load_image
+from leaksim.output import write_text
+from leaksim.report.terminal import line
+from leaksim.starter.draft import draft_scenario
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("elf", type=Path, metavar="ELF", help="the firmware")
+    parser.add_argument(
+        "-o",
+        "--output",
+        type=Path,
+        metavar="FILE",
+        help="- prints it (default: the ELF's name with .toml, here)",
+    )
+    parser.add_argument("--entry", metavar="FUNCTION", help="the function to test (default: the most likely)")
+    parser.add_argument("--force", action="store_true", help="replace an existing file")
+
+
+def execute(arguments: argparse.Namespace) -> int:
+    image = load_image(arguments.elf)
+    path: Path = arguments.output or Path(f"{arguments.elf.stem}.toml")
+    text = draft_scenario(image, path.parent, arguments.entry)
+    if path == Path("-"):
+        write(text)
+        return 0
+    if path.is_file() and not arguments.force:
+        raise LeaksimError(f"{path} exists. Name another file with -o, or replace it with --force.")
+    write_text(path, text)
+    show([line(f"Wrote {path}. Edit its inputs, then run: leaksim check {shlex.quote(str(path))}")])
+    return 0
