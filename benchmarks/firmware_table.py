@@ -1,0 +1,114 @@
+"""Measures the bundled firmware, and rewrites the table in docs/firmware.md.
+
+    python benchmarks/firmware_table.py
+
+The rows come from a `figures.toml` in each folder of firmware/:
+
+    format = 1
+    position = 10               # of the folder in the table
+    title = "Jungk"
+    source = "Where the paper's figures come from, and what they were measured on."
+
+    [rows.chacha20-jungk]       # a bundled scenario; every key is optional
+    baseline = "chacha20-plain" # the penalty is the ratio of their cycles
+    instructions = 94           # these five are the paper's figures
+    cycles = 72_721
+    code_bytes = 2_214
+    random_bits = 513
+    penalty = 42
+"""
+
+from __future__ import annotations
+
+import textwrap
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from leaksim.analysis import simulator_for
+from leaksim.execute.cost import Cost, measure
+from leaksim.options import Options
+from leaksim.scenario.resolve import resolve
+from leaksim.tomlfile import Table, read_toml
+
+ROOT = Path(__file__).resolve().parent.parent
+PAGE = ROOT / "docs/firmware.md"
+START, END = "<!-- table: start -->\n", "<!-- table: end -->\n"
+
+_FIGURES = ("instructions", "cycles", "code_bytes", "random_bits", "penalty")
+_HEADINGS = ("Scenario", "Instructions", "Cycles", "Code bytes", "Random bits", "Penalty", "Clean", "Leaking")
+
+
+@dataclass(frozen=True, slots=True)
+class Folder:
+    position: int
+    title: str
+    source: str
+    rows: dict[str, Table]
+
+
+def folders() -> list[Folder]:
+    return sorted(map(_folder, ROOT.glob("firmware/*/figures.toml")), key=lambda folder: folder.position)
+
+
+def _folder(path: Path) -> Folder:
+    table = read_toml(path).only("format", "position", "title", "source", "rows")
+    table["format"].integer(1, 1)
+    rows = {name: item.table().only("baseline", *_FIGURES) for name, item in table.table("rows").items()}
+    return Folder(
+        table["position"].integer(0, 1000), table["title"].text(), table.get("source", "").text(), rows
+    )
+
+
+@cache
+def cost_of(name: str) -> Cost:
+    scenario = resolve(name)
+    assert scenario.core, f"{name} must name its core"
+    return measure(simulator_for(scenario, Options(model=scenario.core.model)))
+
+
+def row(name: str, paper: Table) -> str:
+    cost, expect = cost_of(name), resolve(name).expect
+    baseline = paper.get("baseline", "").text()
+    ours = (
+        f"{cost.instructions:,}",
+        f"{cost.cycles:,}",
+        f"{cost.code_bytes:,}",
+        f"{cost.sharing_bits:,} + {cost.fresh_bits:,}",
+        f"{cost.cycles / cost_of(baseline).cycles:.1f}" if baseline else "",
+    )
+    figures = [
+        f"{text} *({paper[key].value:,})*" if key in paper else text
+        for key, text in zip(_FIGURES, ours, strict=True)
+    ]
+    if baseline:
+        figures[-1] += f" of `{baseline}`"
+    verdicts = [", ".join(m for m in expect if expect[m] == verdict) for verdict in ("clean", "leaking")]
+    return _line(f"`{name}`", *figures, *verdicts)
+
+
+def table() -> str:
+    lines = [_line(*_HEADINGS), _line("---", *["---:"] * 4, *["---"] * 3)]
+    notes = []
+    for folder in folders():
+        lines.append(_line(f"**{folder.title}**", *[""] * (len(_HEADINGS) - 1)))
+        lines += [row(name, paper) for name, paper in folder.rows.items()]
+        if folder.source:
+            note = f"- **{folder.title}.** {' '.join(folder.source.split())}"
+            notes.append(textwrap.fill(note, 120, subsequent_indent="  ", break_on_hyphens=False))
+    return "\n".join([*lines, "", *notes, ""])
+
+
+def _line(*cells: str) -> str:
+    return f"| {' | '.join(cells)} |"
+
+
+def main() -> None:
+    generated = table()
+    before, rest = PAGE.read_text(encoding="utf-8").split(START)
+    PAGE.write_text(before + START + generated + END + rest.split(END)[1], encoding="utf-8")
+    print(generated)
+
+
+if __name__ == "__main__":
+    main()
