@@ -77,7 +77,7 @@ class _Scene:
             if store and not region.writable:
                 return f"the firmware wrote to read-only memory at {self._name(target)}", "Check the pointer."
             return (
-                f"the firmware {verb} {self._name(target)}, which is misaligned for this core or ends outside memory",
+                f"the firmware {verb} {self._name(target)}, which is misaligned or ends outside memory",
                 "Check the pointer, and any offset that the scenario adds to it.",
             )
         what = f"the firmware {verb} {target:#010x}, where there is no memory"

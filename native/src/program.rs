@@ -14,8 +14,12 @@ pub const HARNESS: std::ops::Range<usize> = 128..192;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Operand {
-    Slot(usize),
+    Slot(u32),
     Constant(u32),
+}
+
+impl Operand {
+    pub const ZERO: Operand = Operand::Slot(ZERO as u32);
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -50,14 +54,19 @@ pub enum Measure {
     Plugin(Plugin),
 }
 
+/// The widest value of an event, in words.
+pub const WIDEST: usize = 4;
+
 pub struct Event {
     /// The instruction that brings the new value: the one that runs, or the one in its shadow.
     pub origin: u32,
     pub when: Option<Operand>,
     pub measure: Measure,
-    pub new: Vec<Operand>,
-    /// Empty for a weight, and otherwise as long as `new`.
-    pub old: Vec<Operand>,
+    /// How many words of `new` and `old` count.
+    pub words: usize,
+    pub new: [Operand; WIDEST],
+    /// Zero for a weight.
+    pub old: [Operand; WIDEST],
     /// The slot whose writer left the old value. For a store's result, that is the memory's writer.
     pub source: Option<usize>,
     /// The first of the slots that keep the new value.
@@ -137,7 +146,7 @@ impl Instruction {
     #[inline(always)]
     pub fn ops_before_condition(&self) -> usize {
         match self.condition {
-            Some(Operand::Slot(slot)) if slot >= FIRST_TEMP => slot - FIRST_TEMP + 1,
+            Some(Operand::Slot(slot)) => (slot as usize + 1).saturating_sub(FIRST_TEMP),
             _ => 0,
         }
     }

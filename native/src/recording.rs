@@ -2,7 +2,8 @@
 
 use rustc_hash::FxHashSet;
 
-use crate::lanes::{Mask, NOBODY, Row, Sink, Step, WIDEST};
+use crate::lanes::{Mask, NOBODY, Row, Sink, Step};
+use crate::program::WIDEST;
 
 /// In place of a sample, where a trace had none.
 pub const ABSENT: u16 = u16::MAX;
@@ -52,11 +53,11 @@ impl Sink for Recording {
     }
 
     #[inline(always)]
-    fn sample<const N: usize>(&mut self, event: usize, source: u32, samples: &Row<N>, mask: &Mask<N>) {
+    fn sample<const N: usize>(&mut self, event: usize, source: u32, samples: impl Fn(usize) -> u32, mask: &Mask<N>) {
         let run = &mut self.current;
         run.events.push([run.keys.len() as u32 - 1, event as u32, source]);
-        let lanes = samples.0.iter().zip(&mask.row.0).take(run.rows.len());
-        run.samples.extend(lanes.map(|(&sample, &present)| sample as u16 | (ABSENT & !present as u16)));
+        let lanes = 0..run.rows.len().min(N);
+        run.samples.extend(lanes.map(|lane| samples(lane) as u16 | (ABSENT & !mask.row.0[lane] as u16)));
     }
 
     fn values<'a, const N: usize>(&mut self, words: impl Iterator<Item = (&'a Row<N>, &'a Row<N>)>) {
@@ -74,11 +75,10 @@ impl Sink for Recording {
     }
 
     fn decision<const N: usize>(&mut self, target: u32, taken: &Mask<N>, open: &Mask<N>) {
-        let (mut ran, mut went) = (Row::<N>::ZERO, Row::<N>::ZERO);
-        ran.set(|lane| taken.row.0[lane] & 1);
+        let mut went = Row::<N>::ZERO;
         went.set(|lane| taken.row.0[lane] & target);
         self.values([(&went, &Row::ZERO)].into_iter());
-        self.sample(self.decision_event, NOBODY, &ran, open);
+        self.sample(self.decision_event, NOBODY, |lane| taken.row.0[lane] & 1, open);
     }
 
     /// Drops the traces that left the path: they are recorded again from the start.

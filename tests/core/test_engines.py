@@ -33,8 +33,8 @@ PROGRAMS = {
         add r7, r7, r3, lsl #2; blx r7
         lsr r2, #2; subs r6, #1; bne 1b; pop {pc}
         .balign 4; 2: mov r4, r0; bx lr; mov r4, r1; bx lr; mov r5, r0; bx lr; mov r4, r2; bx lr""",
-    "vector registers": "vmov s0, r0; vmov s1, r2; vpush {s0, s1}; vmov s0, r1
-        vpop {s2, s3}; vmov r4, r5, d1",
+    "vector registers": """vmov s0, r0; vmov s1, r2; vpush {s0, s1}; vmov s0, r1
+        vpop {s2, s3}; vmov r4, r5, d1""",
 }
 OTHER_CORES = {
     "cortex-m0": "lsls r3, r2, #31; beq 1f; eors r0, r2; 1: push {r0, r1}; pop {r4, r5}; muls r4, r5, r4",

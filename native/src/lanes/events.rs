@@ -4,10 +4,7 @@ use super::row::{Mask, Row, fetch};
 use super::writer::Writer;
 use super::{LARGEST_SAMPLE, Sink};
 use crate::error::Error;
-use crate::program::{Event, Measure, Operand, Plugin, ZERO};
-
-/// The widest value of an event, in words.
-pub const WIDEST: usize = 4;
+use crate::program::{Event, Measure, Operand, Plugin, WIDEST, ZERO};
 
 /// Working space, kept here so that no row lives on the stack.
 pub struct Probes<const N: usize> {
@@ -47,16 +44,23 @@ impl<const N: usize> Probes<N> {
         if mask.count == 0 || matches!(event.measure, Measure::Silent) {
             return Ok(());
         }
-        let mut words = [(&slots[ZERO], &slots[ZERO]); WIDEST];
-        for (index, (&new, [for_new, for_old])) in event.new.iter().zip(&mut self.constants).enumerate() {
-            let old = event.old.get(index).copied().unwrap_or(Operand::Slot(ZERO));
-            words[index] = (fetch(slots, new, for_new), fetch(slots, old, for_old));
-        }
-        let words = &words[..event.new.len()];
-        measure(&event.measure, words, &mut self.samples)?;
-
         let nobody = &Writer::NONE;
         let writer = event.source.map_or(nobody, |slot| &writers[slot]);
+        if let (Measure::Weight, 1, Some(source)) = (&event.measure, event.words, writer.shared()) {
+            // Nearly every event is of this kind, and its samples never need to reach memory.
+            let [for_new, for_old] = &mut self.constants[0];
+            let (new, old) = (fetch(slots, event.new[0], for_new), fetch(slots, event.old[0], for_old));
+            sink.values(std::iter::once((new, old)));
+            sink.sample(number, source, |lane| (new.0[lane] ^ old.0[lane]).count_ones(), mask);
+            return Ok(());
+        }
+        let mut words = [(&slots[ZERO], &slots[ZERO]); WIDEST];
+        for (index, [for_new, for_old]) in self.constants.iter_mut().enumerate().take(event.words) {
+            words[index] = (fetch(slots, event.new[index], for_new), fetch(slots, event.old[index], for_old));
+        }
+        let words = &words[..event.words];
+        measure(&event.measure, words, &mut self.samples)?;
+
         // Lanes whose old value came from different instructions are different probes.
         let mut floor = 0;
         loop {
@@ -70,7 +74,7 @@ impl<const N: usize> Probes<N> {
                 }
             };
             sink.values(words.iter().copied());
-            sink.sample(number, source, &self.samples, lanes);
+            sink.sample(number, source, |lane| self.samples.0[lane], lanes);
             if lanes.count == mask.count {
                 break;
             }
@@ -87,14 +91,15 @@ impl<const N: usize> Probes<N> {
             self.mask.narrow(alive, fetch(slots, when, &mut self.samples));
             mask = (self.mask.count < alive.count).then_some(&self.mask);
         }
-        for (latch, &new) in (first..).zip(&event.new) {
+        for (latch, &new) in (first..).zip(&event.new[..event.words]) {
             match new {
+                Operand::Constant(word) if mask.is_none() => slots[latch].set(|_| word),
                 Operand::Constant(word) => {
                     self.samples.set(|_| word);
                     slots[latch].take(&self.samples, mask);
                 }
                 Operand::Slot(slot) => {
-                    if let Ok([latch, new]) = slots.get_disjoint_mut([latch, slot]) {
+                    if let Ok([latch, new]) = slots.get_disjoint_mut([latch, slot as usize]) {
                         latch.take(new, mask);
                     }
                 }

@@ -7,7 +7,6 @@ mod row;
 mod simd;
 mod writer;
 
-pub use events::WIDEST;
 pub use machine::{Job, Machine, Outcome, Tapes};
 pub use row::{Mask, Row};
 pub use simd::Simd;
@@ -35,7 +34,8 @@ pub trait Sink {
     fn begin(&mut self, rows: &[usize]);
     /// Returns whether the sink wants this step's samples.
     fn step<const N: usize>(&mut self, step: Step, open: &Mask<N>) -> bool;
-    fn sample<const N: usize>(&mut self, event: usize, source: u32, samples: &Row<N>, mask: &Mask<N>);
+    /// `samples` gives the sample of a lane, so that computing and summing them can be one pass.
+    fn sample<const N: usize>(&mut self, event: usize, source: u32, samples: impl Fn(usize) -> u32, mask: &Mask<N>);
     /// Called before `sample`, with the words that met.
     fn values<'a, const N: usize>(&mut self, _words: impl Iterator<Item = (&'a Row<N>, &'a Row<N>)>) {}
     /// Of the `open` lanes, those in `taken` ran the instruction and went to `target`.

@@ -48,7 +48,7 @@ pub fn fetch<'a, const N: usize>(
     scratch: &'a mut Row<N>,
 ) -> &'a Row<N> {
     match operand {
-        Operand::Slot(slot) => &slots[slot],
+        Operand::Slot(slot) => &slots[slot as usize],
         Operand::Constant(word) => {
             scratch.set(|_| word);
             scratch

@@ -13,9 +13,9 @@ use super::invalid;
 use super::tally::PyTally;
 use crate::engine::{Engine, Rows};
 use crate::error::{Cause, Error, HostError};
-use crate::lanes::{Simd, Sink, WIDEST};
+use crate::lanes::{Simd, Sink};
 use crate::layout::{Device, Generator, Layout, Region};
-use crate::program::ZERO;
+use crate::program::{WIDEST, ZERO};
 use crate::recording::{Recording, Run};
 use crate::unicorn::{Cpu, Library, Lift, Limits, Recorder};
 

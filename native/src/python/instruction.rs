@@ -6,10 +6,9 @@ use numpy::{PyArray2, PyArrayMethods, PyReadonlyArray1};
 use pyo3::prelude::*;
 
 use super::invalid;
-use crate::lanes::WIDEST;
 use crate::ops::PureOp;
 use crate::program::{
-    Action, Event, FIRST_TEMP, Flow, Instruction, Measure, MicroOp, Operand, Plugin, Port, Runner, Write,
+    Action, Event, FIRST_TEMP, Flow, Instruction, Measure, MicroOp, Operand, Plugin, Port, Runner, WIDEST, Write,
     ZERO,
 };
 
@@ -35,9 +34,9 @@ type RawEvent = (u32, Option<u64>, RawMeasure, Vec<u64>, Vec<u64>, Option<usize>
 /// Accepts the slots that are known once `ops` micro-operations have run.
 fn operand(raw: u64, ops: usize) -> PyResult<Operand> {
     match raw.checked_sub(SLOT) {
-        None if raw == 0 => Ok(Operand::Slot(ZERO)),
+        None if raw == 0 => Ok(Operand::ZERO),
         None => Ok(Operand::Constant(raw as u32)),
-        Some(slot) if (slot as usize) < FIRST_TEMP + ops => Ok(Operand::Slot(slot as usize)),
+        Some(slot) if (slot as usize) < FIRST_TEMP + ops => Ok(Operand::Slot(slot as u32)),
         Some(_) => Err(invalid("operand")),
     }
 }
@@ -83,9 +82,15 @@ fn event((origin, when, measure, new, old, source, latch): RawEvent, ops: usize)
     {
         return Err(invalid("event"));
     }
-    let words = |raw: Vec<u64>| raw.into_iter().map(|word| operand(word, ops)).collect::<PyResult<_>>();
+    let padded = |raw: &[u64]| {
+        let mut words = [Operand::ZERO; WIDEST];
+        for (word, &raw) in words.iter_mut().zip(raw) {
+            *word = operand(raw, ops)?;
+        }
+        PyResult::Ok(words)
+    };
     let when = when.map(|when| operand(when, ops)).transpose()?;
-    Ok(Event { origin, when, measure, new: words(new)?, old: words(old)?, source, latch })
+    Ok(Event { origin, when, measure, words: new.len(), new: padded(&new)?, old: padded(&old)?, source, latch })
 }
 
 #[pyclass(name = "Instruction", frozen)]
@@ -117,9 +122,9 @@ impl PyInstruction {
         let mut write = |(register, value, raw_port): (usize, u64, Option<RawPort>)| {
             let value = match operand(value, count)? {
                 _ if register >= ZERO => return Err(invalid("register")),
-                Operand::Slot(slot) if slot >= FIRST_TEMP => slot,
+                Operand::Slot(slot) if slot as usize >= FIRST_TEMP => slot as usize,
                 other => {
-                    let operands = [other, Operand::Slot(ZERO), Operand::Slot(ZERO)];
+                    let operands = [other, Operand::ZERO, Operand::ZERO];
                     ops.push(MicroOp { action: Action::Pure(PureOp::Move), operands });
                     FIRST_TEMP + ops.len() - 1
                 }

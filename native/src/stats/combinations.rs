@@ -9,7 +9,7 @@ use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashSet};
 
 use super::sums::Moments;
-use crate::lanes::{Mask, Row};
+use crate::lanes::Mask;
 
 /// Keeps the sum of 256 squared triple products inside 64 bits. No weight comes near it.
 const LARGEST_CENTRED: i32 = 511;
@@ -69,7 +69,7 @@ impl Combinations {
     pub fn add<const N: usize>(
         &mut self,
         (step, probe, member): (usize, u32, Member),
-        samples: &Row<N>,
+        samples: impl Fn(usize) -> u32,
         mask: &Mask<N>,
         group: Option<usize>,
     ) {
@@ -81,7 +81,7 @@ impl Combinations {
         recent.values.resize(N, 0);
         for (value, lane) in recent.values.iter_mut().zip(0..N) {
             let centred =
-                (2 * samples.0[lane] as i32 - member.centre).clamp(-LARGEST_CENTRED, LARGEST_CENTRED);
+                (2 * samples(lane) as i32 - member.centre).clamp(-LARGEST_CENTRED, LARGEST_CENTRED);
             *value = centred & mask.row.0[lane] as i32;
         }
         for (bits, lanes) in recent.lanes.iter_mut().zip(mask.row.0.chunks(64)) {

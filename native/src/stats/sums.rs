@@ -1,6 +1,6 @@
 //! Sums of samples, and Welch's test on them.
 
-use crate::lanes::{Mask, Row};
+use crate::lanes::Mask;
 
 /// The count, sum and sum of squares of one group. Packed, since there are many millions of them.
 #[derive(Clone, Copy, Default)]
@@ -13,11 +13,11 @@ pub struct Sums {
 
 impl Sums {
     #[inline(always)]
-    pub fn add<const N: usize>(&mut self, samples: &Row<N>, mask: &Mask<N>) {
+    pub fn add<const N: usize>(&mut self, samples: impl Fn(usize) -> u32, mask: &Mask<N>) {
         let (mut sum, mut squares) = (0u32, 0u32);
         for lane in 0..N {
             // Samples are small, and saying so lets the compiler multiply in 16 bits.
-            let sample = samples.0[lane] & mask.row.0[lane] & 0xFFF;
+            let sample = samples(lane) & mask.row.0[lane] & 0xFFF;
             sum += sample;
             squares += sample * sample;
         }

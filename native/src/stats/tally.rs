@@ -7,7 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::combinations::{Combinations, Member, Plan};
 use super::probes::{DECISIONS, Point, Probes, probe_key};
 use super::sums::{Comparison, Moments};
-use crate::lanes::{Mask, NOBODY, Row, Sink, Step};
+use crate::lanes::{Mask, NOBODY, Sink, Step};
 
 /// Below this many samples in a group, nothing is computed from them.
 const FEWEST_SAMPLES: u32 = 16;
@@ -170,7 +170,7 @@ impl Sink for Tally {
     }
 
     #[inline(always)]
-    fn sample<const N: usize>(&mut self, event: usize, source: u32, samples: &Row<N>, mask: &Mask<N>) {
+    fn sample<const N: usize>(&mut self, event: usize, source: u32, samples: impl Fn(usize) -> u32, mask: &Mask<N>) {
         let (probe, sums) = self.probes.find(event, source);
         let Some(Combinations { plan: Plan { part, parts, .. }, .. }) = self.combinations else {
             return sums[self.group].add(samples, mask);

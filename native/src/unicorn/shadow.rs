@@ -112,7 +112,7 @@ impl Shadow {
     #[inline(always)]
     pub fn value(&self, operand: Operand) -> u32 {
         match operand {
-            Operand::Slot(slot) => self.slots[slot],
+            Operand::Slot(slot) => self.slots[slot as usize],
             Operand::Constant(word) => word,
         }
     }
