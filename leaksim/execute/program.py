@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from leaksim import _native
 from leaksim.cores import Family
@@ -16,6 +16,8 @@ from leaksim.lift.lifter import LOOKAHEAD, lifter_for
 
 _SLOT = 1 << 32
 _FIRST_TEMP = 320
+
+Bind = Callable[[Instruction], Bound]
 
 
 class Code:
@@ -47,11 +49,12 @@ class Code:
 class Program:
     """The same instructions with one model's events. All threads of a run share it."""
 
-    def __init__(self, code: Code, model: Model) -> None:
+    def __init__(self, code: Code, model: Model, bind: Bind | None = None) -> None:
+        """`bind` takes the place of the model."""
         self.code = code
         self.bound: dict[int, Bound] = {}
         """Every instruction that has run so far."""
-        self._binder = Binder(model, lambda branch: code.decode(branch.address + branch.size))
+        self._bind = bind or Binder(model, lambda branch: code.decode(branch.address + branch.size)).bind
         self._ports = ports_of(code.setup.image.core)
         self._blocks: dict[int, list[_native.Instruction]] = {}
         start = code.setup.start
@@ -64,7 +67,7 @@ class Program:
     def lift(self, address: int, code: bytes, thumb: bool) -> list[_native.Instruction]:
         with self.code.lock:
             if address not in self._blocks:
-                block = [self._binder.bind(lifted) for lifted in self.code.lift(address, code, thumb)]
+                block = [self._bind(lifted) for lifted in self.code.lift(address, code, thumb)]
                 self.bound.update((bound.instruction.address, bound) for bound in block)
                 self._blocks[address] = [self._native(bound, thumb, len(block) > 1) for bound in block]
             return self._blocks[address]

@@ -14,7 +14,7 @@ from leaksim import _native
 from leaksim.errors import LeaksimError
 from leaksim.execute import cpu
 from leaksim.execute.faults import explain_fault
-from leaksim.execute.program import Code, Program
+from leaksim.execute.program import Bind, Code, Program
 from leaksim.execute.recording import Recording, Run
 from leaksim.execute.setup import Region
 from leaksim.harness.harness import Harness
@@ -96,13 +96,18 @@ class Simulator:
     """After an error or an interruption it is spent."""
 
     def __init__(
-        self, harness: Harness, model: Model, engine: EngineName = "auto", like: Simulator | None = None
+        self,
+        harness: Harness,
+        model: Model,
+        engine: EngineName = "auto",
+        like: Simulator | None = None,
+        bind: Bind | None = None,
     ) -> None:
         """`like` is a simulator of the same harness, whose lifted code and memory are reused."""
         self.harness = harness
         self.model = model
         self.engine: EngineName = engine
-        self.program: Program = Program(like.program.code if like else Code(harness.setup), model)
+        self.program: Program = Program(like.program.code if like else Code(harness.setup), model, bind)
         self._cancel = _native.Cancel()
         self._workers: list[Worker] = []
         self._idle: queue.SimpleQueue[Worker] = queue.SimpleQueue()
@@ -110,6 +115,11 @@ class Simulator:
         self._target = self._new_target()
         if harness.setup.prologue and not like:
             self._run_prologue(*harness.setup.prologue)
+
+    @property
+    def regions(self) -> tuple[Region, ...]:
+        """The memory that every trace starts from, after the calls that run once."""
+        return self._regions
 
     def under(self, model: Model) -> Simulator:
         return Simulator(self.harness, model, self.engine, like=self)

@@ -9,24 +9,23 @@ import numpy as np
 
 from leaksim.execute.program import Program
 from leaksim.execute.recording import NOBODY
+from leaksim.explain.replay import event_of
 from leaksim.leak.bind import Event
-from leaksim.leak.model import CONTROL_FLOW
+from leaksim.leak.model import CONTROL_FLOW, Leaks as Leakage
 from leaksim.report.records import Finding, Probe, Site, Witness
 from leaksim.stats.classes import InputClass
 from leaksim.stats.leaks import STEP, Leaks
 
 MOST_SOURCES = 32
+_CONTROL_FLOW_MEND = (
+    "Take the same path for every secret: compute both results, and select one in masked form."
+)
+_HIGHER_ORDER_MEND = "Keep apart the shares that meet in one of these points, or use more shares."
 
 
 def site_of(program: Program, address: int) -> Site:
     instruction = program.instruction(address)
     return Site(address, instruction.text if instruction else "", program.code.setup.image.locate(address))
-
-
-def event_of(program: Program, probe: Probe) -> Event | None:
-    """None for the instruction's decision."""
-    events = program.bound[probe.address].events
-    return events[probe.event] if probe.event < len(events) else None
 
 
 def findings_of(leaks: Leaks, program: Program, classes: Sequence[InputClass]) -> list[Finding]:
@@ -42,6 +41,7 @@ def findings_of(leaks: Leaks, program: Program, classes: Sequence[InputClass]) -
     findings = []
     for (address, component), indices in by_place.items():
         best = indices[0]
+        event, order = event_of(program, probes[best][-1]), len(probes[best])
         input_class = classes[leaks.classes[best]]
         involved = leaks.secrets[indices].any(axis=0)
         # A leak too weak to attribute may be any secret's.
@@ -53,14 +53,26 @@ def findings_of(leaks: Leaks, program: Program, classes: Sequence[InputClass]) -
             Finding(
                 site_of(program, address),
                 component,
-                len(probes[best]),
+                order,
                 abs(float(leaks.t[best])),
                 tuple(secrets),
                 tuple(site_of(program, source) for source in list(sources)[:MOST_SOURCES]),
                 Witness(input_class.index, input_class.label, probes[best], *leaks.means[best].tolist()),
+                mend=_mend(event, order),
+                value_leak=order == 1 and event is not None and _is_value(event),
             )
         )
     return findings
+
+
+def _is_value(event: Event) -> bool:
+    return event.component.leaks is Leakage.WEIGHT and event.component.measure == "weight"
+
+
+def _mend(event: Event | None, order: int) -> str:
+    if order > 1:
+        return _HIGHER_ORDER_MEND
+    return event.component.mend if event else _CONTROL_FLOW_MEND
 
 
 def _sources(program: Program, probes: Sequence[Probe]) -> Iterable[int]:

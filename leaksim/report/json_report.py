@@ -56,6 +56,7 @@ def as_data(report: Report) -> dict[str, object]:
         "findings": [tracked(finding) for finding in report.findings],
         "baselined": [tracked(finding) for finding in report.baselined],
         "waived": [tracked(finding) for finding in report.waived],
+        "declassified": [_finding(finding) for finding in report.declassified],
         "inconclusive": [_notice(notice) for notice in report.doubts],
         "warnings": [_notice(notice) for notice in report.warnings],
         "coverage": [asdict(coverage) for coverage in report.coverage],

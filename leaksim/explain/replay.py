@@ -1,0 +1,199 @@
+"""Runs traces again, and lines up the values of chosen steps whatever path each trace took."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
+
+from leaksim.execute.program import Program
+from leaksim.execute.recording import ABSENT, NOBODY, Run
+from leaksim.execute.simulator import Simulator, Worker
+from leaksim.explain.gf2 import Flags
+from leaksim.harness.inputs import Batch
+from leaksim.harness.layout import Words
+from leaksim.leak.bind import Event
+from leaksim.report.records import Probe
+from leaksim.stats.leaks import Keys, hashed
+
+_RECORDING_BYTES = 48 << 20
+_EVENT_BYTES = 34
+_STEP_BYTES = 12
+_USUAL_EVENTS = 12
+_FIRST_TRACES = 8
+_GROWTH = 32
+_DETOUR_STEPS = 64
+_REMEMBERED_PATHS = 64
+
+
+@dataclass(frozen=True, slots=True)
+class Column:
+    """One probe in every trace. Values are [word, trace], and 0 where a trace had no such sample."""
+
+    present: Flags
+    new: Words
+    old: Words
+
+    @property
+    def change(self) -> Words:
+        """What the sample measures: the XOR of both values."""
+        return self.new ^ self.old
+
+
+@dataclass(frozen=True, slots=True)
+class Path:
+    """The steps of one trace inside the window."""
+
+    keys: Keys
+    addresses: NDArray[np.uint32]
+
+    def positions(self, steps: Collection[int]) -> NDArray[np.intp]:
+        return np.flatnonzero(np.isin(self.keys, np.fromiter(steps, np.uint64, len(steps))))
+
+    def around(self, steps: Collection[int], before: int, after: int) -> list[int]:
+        """Those of the steps that it has, and their neighbours, in the order of time."""
+        positions, edges = self.positions(steps), np.zeros(len(self.keys) + 1, np.int32)
+        np.add.at(edges, np.maximum(positions - before, 0), 1)
+        np.add.at(edges, np.minimum(positions + after + 1, len(self.keys)), -1)
+        return list(self.keys[np.cumsum(edges[:-1]) > 0].tolist())
+
+
+@dataclass(frozen=True, slots=True)
+class Replay:
+    columns: Mapping[Probe, Column]
+    """In the order of time. A decision's probe has no source, and its value is where it went."""
+    outputs: Words
+    detours: Mapping[int, set[int]]
+    """For the step of each decision: the steps that came soon after it, in any trace."""
+
+
+def event_of(program: Program, probe: Probe) -> Event | None:
+    """None for the instruction's decision."""
+    events = program.bound[probe.address].events
+    return events[probe.event] if probe.event < len(events) else None
+
+
+def recorded_as(program: Program, probe: Probe) -> Probe:
+    """The test has a probe for each outcome of a decision, and a replay has one for them all."""
+    return probe if event_of(program, probe) else Probe(probe.step, probe.address, probe.event, NOBODY)
+
+
+def path_of(simulator: Simulator, row: Words) -> Path:
+    batch = Batch(row.reshape(1, -1), {}, {}, {})
+    (run,) = simulator.once(lambda worker: worker.record(batch, only=())).runs
+    return Path(run.keys, run.addresses)
+
+
+def replay(
+    simulator: Simulator, rows: Words, steps: Collection[int], probes: Collection[Probe] | None = None
+) -> Replay:
+    """Keeps all probes of the steps, or only the given ones."""
+    collector = _Collector(simulator.program, len(rows), probes)
+    outputs = simulator.once(partial(collector.record, rows, list(steps)))
+    return Replay(dict(collector.columns()), outputs, collector.detours)
+
+
+class _Collector:
+    def __init__(self, program: Program, traces: int, wanted: Collection[Probe] | None) -> None:
+        self._program = program
+        self._traces = traces
+        self._wanted = None if wanted is None else set(wanted)
+        self._numbers: dict[int, int] = {}
+        """By the hash of each probe that was met: its number, or -1 if it is not wanted."""
+        self._probes: list[tuple[Probe, int]] = []
+        """With the number of its words."""
+        self._times: dict[int, tuple[int, ...]] = {}
+        self._decisions: set[int] = set()
+        self._widest = 1
+        self._pieces: list[tuple[NDArray[np.intp], NDArray[np.int64], Flags, Words]] = []
+        self._paths: dict[bytes, tuple[NDArray[np.intp], list[int]]] = {}
+        self.detours: dict[int, set[int]] = {}
+
+    def record(self, rows: Words, steps: list[int], worker: Worker) -> Words:
+        """A few traces at a time, since each path that they take is listed in full."""
+        outputs, first = [], 0
+        count = max(_FIRST_TRACES, _RECORDING_BYTES // (_EVENT_BYTES * _USUAL_EVENTS * len(steps) + 1))
+        most = _FIRST_TRACES
+        while first < len(rows):
+            batch = Batch(rows[first : first + min(count, most)], {}, {}, {})
+            recording = worker.record(batch, values=True, only=steps)
+            for run in sorted(recording.runs, key=lambda run: int(run.rows.min())):
+                self._add(run, first)
+            outputs.append(recording.outputs)
+            first += len(batch.rows)
+            listed = _STEP_BYTES * sum(len(run.keys) for run in recording.runs) + 1
+            most = max(_FIRST_TRACES, min(_GROWTH, 4 * _RECORDING_BYTES // listed) * len(batch.rows))
+        return np.concatenate(outputs)
+
+    def columns(self) -> Iterator[tuple[Probe, Column]]:
+        present = np.zeros((len(self._probes), self._traces), np.bool_)
+        values = np.zeros((len(self._probes), 2, self._widest, self._traces), np.uint32)
+        while self._pieces:
+            numbers, rows, had, words = self._pieces.pop()
+            if rows[-1] - rows[0] + 1 == len(rows):
+                span = slice(rows[0], rows[-1] + 1)
+                present[numbers, span], values[numbers, :, : words.shape[2], span] = had, words
+            else:
+                present[np.ix_(numbers, rows)] = had
+                values[np.ix_(numbers, [0, 1], range(words.shape[2]), rows)] = words
+        listed = sorted(
+            (self._times[probe.step], probe.event, probe.source, number)
+            for number, (probe, _) in enumerate(self._probes)
+            if present[number].any()
+        )
+        for *_, number in listed:
+            probe, width = self._probes[number]
+            yield probe, Column(present[number], values[number, 0, :width], values[number, 1, :width])
+
+    def _add(self, run: Run, first: int) -> None:
+        if not len(run.events):
+            return
+        identities = hashed(np.column_stack((run.keys[run.events[:, 0]], run.events[:, 1:])))
+        if (signature := identities.tobytes()) not in self._paths:
+            if len(self._paths) > _REMEMBERED_PATHS:
+                self._paths.clear()
+            self._paths[signature] = self._numbered(run, identities.tolist())
+        numbers, decisions = self._paths[signature]
+        for index in decisions:
+            position = int(run.events[index, 0])
+            following = run.keys[position + 1 : position + 1 + _DETOUR_STEPS]
+            self.detours.setdefault(int(run.keys[position]), set()).update(following.tolist())
+        kept, order = np.flatnonzero(numbers >= 0), np.argsort(run.rows)
+        had, words = run.samples[kept] != ABSENT, run.values[:, :, : self._widest][kept]
+        if not had.all():
+            words *= had[:, None, None]
+        if (order != np.arange(len(order))).any():
+            had, words = had[:, order], words[..., order]
+        self._pieces.append((numbers[kept], run.rows[order] + first, had, words))
+
+    def _numbered(self, run: Run, identities: list[int]) -> tuple[NDArray[np.intp], list[int]]:
+        """The number of each event's probe, and which events are decisions."""
+        positions = np.unique(run.events[:, 0])
+        time: tuple[int, ...] = ()
+        # A step that is new goes right after the one before it, ahead of those that earlier paths had there.
+        anchor, rank = time, -len(self._times)
+        for index, step in enumerate(run.keys[positions].tolist()):
+            time = self._times.setdefault(step, (*anchor, rank, index))
+            if time != (*anchor, rank, index):
+                anchor = time
+        for identity, (position, event, source) in zip(identities, run.events.tolist(), strict=True):
+            if identity not in self._numbers:
+                probe = Probe(int(run.keys[position]), int(run.addresses[position]), event, source)
+                self._numbers[identity] = self._admit(probe)
+        numbers = [self._numbers[identity] for identity in identities]
+        return np.array(numbers, np.intp), [
+            n for n, number in enumerate(numbers) if number in self._decisions
+        ]
+
+    def _admit(self, probe: Probe) -> int:
+        if self._wanted is not None and probe not in self._wanted:
+            return -1
+        event = event_of(self._program, probe)
+        if event is None:
+            self._decisions.add(len(self._probes))
+        self._probes.append((probe, len(event.new) if event else 1))
+        self._widest = max(self._widest, self._probes[-1][1])
+        return len(self._probes) - 1
