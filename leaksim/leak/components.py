@@ -73,6 +73,8 @@ def _take(item: Item, leaks: Leaks) -> Take:
     *prefixes, last = text.split(":")
     if (prefixes or at) and leaks is not Leaks.TRANSITION:
         raise item.error("prefixes and '@' need a latch, and so leaks = \"transition\".")
+    if at and not latch:
+        raise item.error("put a latch's name after '@'.")
     for prefix in prefixes:
         if prefix not in PREFIXES:
             raise item.error(f"'{prefix}' is not one of the prefixes {', '.join(PREFIXES)}.")

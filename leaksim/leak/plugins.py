@@ -33,9 +33,12 @@ class PluginMeasure:
     def __call__(self, new: NDArray[np.uint32], old: NDArray[np.uint32]) -> NDArray[np.uint32]:
         traces = new.shape[1]
         try:
-            samples = np.asarray(self.function(new, old))
+            answer: object = self.function(new, old)
+            samples = np.asarray(answer)
         except (Exception, SystemExit) as error:
             raise self._error(f"raised {_describe(error)}") from error
+        if samples.ndim == 0:
+            raise self._error(f"returned {answer!r:.40}. Return an array with one sample per trace")
         if samples.dtype.kind not in "biu":
             raise self._error(f"returned {samples.dtype} values. Scale them and round them to integers")
         if samples.shape != (traces,):

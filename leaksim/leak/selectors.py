@@ -83,16 +83,30 @@ def read_selector(text: str, item: Item) -> Selector:
         for word in sorted(words):
             if word not in _WORDS and not re.fullmatch(r"=[a-z][a-z0-9]*", word):
                 hint = (
-                    suggestion(word, _WORDS) or " Write a mnemonic as in '=eor', with no suffix after a dot."
+                    suggestion(word, _WORDS) + " Write a mnemonic as in '=eor', with no suffix after a dot."
                 )
                 raise item.error(f"'{word}' is no class or tag of instructions.{hint}")
         if term.startswith("!"):
             unwanted |= words
         else:
             wanted.append(words)
-    kinds = _KINDS.intersection(*(words for words in wanted if words <= _KINDS))
-    if not kinds - unwanted or any(words <= unwanted for words in wanted):
+    if not _can_match(wanted, unwanted):
         raise item.error(
             "no instruction matches all these words. Join alternatives with '|', as in 'load|store'."
         )
     return Selector(tuple(wanted), frozenset(unwanted))
+
+
+def _can_match(wanted: list[frozenset[str]], unwanted: set[str]) -> bool:
+    mnemonics = frozenset(word for words in wanted for word in words if word.startswith("="))
+    # An instruction has one word of each of these groups at most.
+    for group in (
+        _KINDS,
+        frozenset({Tag.NARROW, Tag.WIDE}),
+        frozenset({Tag.BYTE, Tag.HALF, Tag.WORD}),
+        mnemonics,
+    ):
+        within = [words for words in wanted if words <= group]
+        if within and not group.intersection(*within) - unwanted:
+            return False
+    return not any(words <= unwanted for words in wanted)

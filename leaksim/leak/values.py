@@ -36,6 +36,18 @@ def _neighbour(role: Role) -> Reader:
     return read
 
 
+def _ungated(op: Op) -> Reader:
+    """What a unit that is never switched off makes of the two operands, whatever the instruction."""
+
+    def read(lifted: Builder) -> list[Taken]:
+        first = lifted.operands.get(Role.FIRST, ())
+        second = lifted.operands.get(Role.SECOND) or lifted.operands.get(Role.IMMEDIATE, ())
+        words = tuple(lifted.op(op, a, b) for a, b in zip(first, second, strict=False))
+        return [Taken(words)] if words else []
+
+    return read
+
+
 def _old(write: Write) -> tuple[Reg, ...]:
     return tuple(map(Reg, write.registers))
 
@@ -67,6 +79,8 @@ OPERANDS: dict[str, Reader] = {
     "old-result": lambda lifted: [Taken(_old(w)) for w in lifted.writes if w.role is WriteRole.RESULT],
     "first-neighbour": _neighbour(Role.FIRST),
     "second-neighbour": _neighbour(Role.SECOND),
+    "sum": _ungated(Op.ADD),
+    "xor": _ungated(Op.XOR),
     "stored-register": lambda lifted: [Taken(a.register) for a in lifted.accesses if a.store],
 }
 """What is read or computed before the condition takes effect."""
