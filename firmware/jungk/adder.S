@@ -7,6 +7,9 @@
 @ It takes x in r0 and r1, y in r2 and r3, and the guard bit in the carry flag. It returns the result in r0 and r1
 @ and the next guard bit in the carry flag. It changes r4 to r12, which its caller must save.
 @
+@ The result inherits the mask of y. That of x largely cancels: it masks the carries one place lower, and they move
+@ one place up. Where the result replaces x, as in chacha20.S, a cipher is left with two words under related masks.
+@
 @ Registers are chosen so that no overwrite leaks: a product replaces either a masked value or a product of the
 @ same share. That is why the generate bits alternate between g and h.
 #include "../common/function.inc"
@@ -65,7 +68,7 @@ mask    .req    r12
         and_gate prop, \a, \a, \shift, \spare, CROSS, REFRESH
         .endm
 
-function jungk_adder
+function masked_adder
 #ifdef SUBTRACT
         mvn     y1, y1          @ x - y is x + ~y + 1
 #endif
@@ -93,4 +96,4 @@ function jungk_adder
         eor     x0, x0, #1
 #endif
         bx      lr
-end jungk_adder
+end masked_adder
