@@ -24,6 +24,8 @@ COMMANDS = {
     "check": "do a dry run, and show what a scenario really runs",
     "snippet": "test a few lines of assembly, with no project",
     "trace": "write synthetic traces to a file",
+    "tvla": "run the textbook t-test on a file of traces",
+    "estimate": "bound the traces that an attack needs, at some noise",
     "hil": "compare the simulation with a board",
     "diff": "show the findings that a change added and removed",
     "examples": "list the bundled scenarios",

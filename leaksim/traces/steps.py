@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -79,9 +79,11 @@ class Stepper:
         self._events: dict[int, NDArray[np.intp]] = {}
         self._timings: dict[int, tuple[int, int]] = {}
 
-    def record(self, worker: Worker, batch: Batch) -> tuple[Words, list[Steps]]:
+    def record(
+        self, worker: Worker, batch: Batch, only: Sequence[int] | None = None
+    ) -> tuple[Words, list[Steps]]:
         """The output rows, and the samples. These take about 2 bytes for each event of each trace."""
-        recording = worker.record(batch)
+        recording = worker.record(batch, only=only)
         return recording.outputs, [steps for run in recording.runs for steps in self._steps(run)]
 
     def _steps(self, run: Run) -> Iterator[Steps]:
