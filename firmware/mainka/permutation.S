@@ -23,7 +23,7 @@
 
 /* Loads or stores a half of the word that lies `ahead` of .Lword, in one of the arrays. */
         .macro  access instruction, register, offset, base, share=.Lshare, ahead=0, half=.Lhalf
-        .set    .Loffset, \offset + SHARE_BYTES * \share + 8 * ((.Lword + \ahead) % 5) + 4 * \half
+        .set    .Loffset, \offset + SHARE_BYTES * (\share) + 8 * ((.Lword + \ahead) % 5) + 4 * \half
         \instruction \register, .Loffset(\base)
         .endm
 
@@ -105,6 +105,11 @@
 
 /* y[k] ^= t[k + 1] */
         .macro  add_product
+#ifdef PLANT_OVERWRITE
+        /* A deliberate MISTAKE: one block first loads the wrong share, and the others the right one twice. */
+        .set    .Lwrong, .Lword == 2 && .Lhalf == 0 && .Lshare == 0
+        access  lw, t0, Y, share=.Lshare+.Lwrong
+#endif
         access  lw, t0, Y
         access  lw, t1, T, ahead=1
         xor     t0, t0, t1
