@@ -119,7 +119,8 @@ def _summary(written: Written) -> list[str]:
     lines = [
         f"{written.path}: {counted(written.traces, 'trace')} of {counted(written.samples, 'sample')}, "
         f"{written.path.stat().st_size / 1e6:,.1f} MB",
-        f"  {description.scenario} simulated under {synthesis['model']}, {inputs}, noise {synthesis['noise']:g}",
+        f"  {description.scenario} simulated under {synthesis['model']}, with noise {synthesis['noise']:g}",
+        f"  {inputs}",
     ]
     if description.scale != 1:
         lines.append(f"  one step of int16 is {description.scale!r}")

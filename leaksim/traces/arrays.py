@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from leaksim.errors import LeaksimError
+from leaksim.traces.layout import META
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +47,26 @@ def in_memory(array: NDArray[Any]) -> Stored:
     """Also for what only looks like an array, such as a memory map."""
     rows = array if array.shape else np.reshape(array[()], 1)
     return Stored(rows.shape, rows.dtype, lambda start, stop: np.asarray(rows[start:stop]))
+
+
+def rows_in(file: IO[bytes], start: int, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Stored:
+    """An array that lies row by row in a file. Unlike a memory map, this keeps nothing that it has read."""
+    row_bytes = math.prod(shape[1:]) * dtype.itemsize
+
+    def read(first: int, stop: int) -> NDArray[Any]:
+        if not (stop - first) * row_bytes:
+            return np.zeros((stop - first, *shape[1:]), dtype)
+        file.seek(start + first * row_bytes)
+        return np.frombuffer(file.read((stop - first) * row_bytes), dtype).reshape(stop - first, *shape[1:])
+
+    return Stored(shape, dtype, read)
+
+
+def found_with_meta(arrays: Mapping[str, Stored], refused: Mapping[str, str]) -> Found:
+    meta = arrays.get(META)
+    if meta is None or meta.dtype.kind not in "SU" or meta.shape != (1,):
+        return Found(arrays, None, refused)
+    return Found({name: a for name, a in arrays.items() if name != META}, meta.whole()[0], refused)
 
 
 def with_fields(name: str, stored: Stored) -> dict[str, Stored]:

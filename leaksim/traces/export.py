@@ -82,14 +82,14 @@ class Exporter:
     def measure(self, worker: Worker, numbers: range) -> Columns:
         return self._columns(self._record(worker, numbers)[1])
 
-    def chunk(self, worker: Worker, numbers: range, columns: Columns) -> Arrays:
-        """`columns` are those of all traces of the file, merged."""
+    def chunk(self, worker: Worker, numbers: range, columns: Columns) -> Arrays | None:
+        """None if these traces do not fit the columns, which cannot happen once all have been measured."""
         arrays, paths = self._record(worker, numbers)
         synthesiser, width = self._synthesiser, columns.width
         if columns.address is None:
             arrays[layout.ADDRESS] = synthesiser.addresses(paths, numbers.start, width)
         elif not all(np.array_equal(synthesiser.address(steps), columns.address) for steps in paths):
-            raise _PathsVary
+            return None
         return {layout.TRACES: synthesiser.traces(paths, numbers.start, width, self._scale), **arrays}
 
     def to_file(self, path: Path, options: Options, progress: OnProgress | None) -> Written:
@@ -124,7 +124,7 @@ class Exporter:
                     "no instruction ran inside the window. Check that its start is reached before its stop."
                 )
             chunks = in_chunks("traces", lambda worker, numbers: self.chunk(worker, numbers, known))
-            return consume(Contents(count, self._describe(known), known.address), chunks)
+            return consume(Contents(count, self._describe(known), known.address), map(_fitting, chunks))
 
         try:
             try:
@@ -203,3 +203,10 @@ class Exporter:
             for site in sites
         }
         return replace(self._schedule.describe({"synthesis": synthesis}), instructions=listing)
+
+
+def _fitting(chunk: Arrays | None) -> Arrays:
+    """Raised on a worker, the error would spend the simulator."""
+    if chunk is None:
+        raise _PathsVary
+    return chunk

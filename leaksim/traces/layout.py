@@ -102,3 +102,8 @@ class Contents:
     description: Description
     address: NDArray[np.uint32] | None = None
     """The one row that all traces share. Rows that differ come with the chunks, and a capture has neither."""
+
+    def shared_arrays(self) -> Arrays:
+        """Those without a row per trace."""
+        meta = {META: np.array([self.description.to_json()], "S")}
+        return meta if self.address is None else {ADDRESS: self.address, **meta}

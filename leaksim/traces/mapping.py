@@ -74,6 +74,8 @@ class Catalogue:
         if re.fullmatch(r"hex:([0-9a-fA-F]{2})+", source):
             value = np.frombuffer(bytes.fromhex(source[4:]), np.uint8)
             return in_memory(np.broadcast_to(value, (count or 1, len(value))))
+        if source == "alternate" and count:
+            return Stored((count,), np.dtype(np.bool_), lambda start, stop: np.arange(start, stop) % 2 == 0)
         if Path(source).is_file():
             with reading(Path(source)):
                 stored = read_values(Path(source), self._stack)

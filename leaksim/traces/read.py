@@ -19,6 +19,7 @@ from leaksim.traces.layout import Description
 from leaksim.traces.mapping import Catalogue
 
 _CHUNK_SAMPLES = 1 << 20
+_SHOWN_ARRAYS = 12
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,6 +61,11 @@ class TraceFile:
                     "Drop that trace, or capture again with a wider range."
                 )
         return rows
+
+    def listing(self) -> str:
+        """A sentence for messages, with the arrays that the user could map."""
+        others = [name for name, stored in self.arrays.items() if stored is not self.arrays[layout.TRACES]]
+        return f"It has {', '.join(others[:_SHOWN_ARRAYS])}." if others else "It has only traces."
 
     def chunks(self, rows: int | None = None) -> Iterator[tuple[int, int]]:
         """Starts and stops for `read`, by default of a few megabytes of traces each."""

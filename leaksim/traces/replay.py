@@ -15,8 +15,6 @@ from leaksim.scenario.records import Input
 from leaksim.traces import layout
 from leaksim.traces.read import TraceFile
 
-_SHOWN_ARRAYS = 12
-
 
 def batch_of(file: TraceFile, harness: Harness, start: int = 0, stop: int | None = None) -> Batch:
     """Those traces, as they ran. Raises `LeaksimError` if the file lacks a share or some randomness.
@@ -68,12 +66,11 @@ def _shares(file: TraceFile, variable: Input, start: int, stop: int | None) -> B
     if name is None and variable.value is not None and variable.shares == 1:
         return draw_input(variable, Group(0), 0, len(range(file.count)[start:stop]))[1]
     if name is None:
-        others = [other for other in file.arrays if other != layout.TRACES][:_SHOWN_ARRAYS]
         what = f"{variable.shares} shares of {variable.bytes}" if variable.shares > 1 else variable.bytes
         raise LeaksimError(
             f"{file.path} has no array for the input '{variable.name}' ({what} bytes). Name one with "
-            f"--map {variable.name}=ARRAY, or give a constant with --map {variable.name}=hex:00ff. "
-            + (f"It has {', '.join(others)}." if others else "It has only traces; ARRAY can be a file.")
+            f"--map {variable.name}=ARRAY or FILE, or a constant with --map {variable.name}=hex:00ff. "
+            + file.listing()
         )
     stored = file.arrays[name]
     numbers = int(np.prod(stored.shape[1:]))

@@ -13,7 +13,7 @@ from numpy.lib import format as header
 from numpy.typing import NDArray
 
 from leaksim.errors import LeaksimError
-from leaksim.traces.arrays import Stored, in_memory
+from leaksim.traces.arrays import Stored, in_memory, rows_in
 
 PICKLED = "it holds Python objects, and leaksim never loads a pickle. Save it as an array of numbers"
 
@@ -40,17 +40,10 @@ def open_array(file: IO[bytes], size: int, stack: ExitStack) -> Stored | None:
     row_bytes = math.prod(shape[1:]) * dtype.itemsize
     if min(shape) < 0 or start + shape[0] * row_bytes > size:
         raise LeaksimError(f"it is cut short: an array of shape {shape} has only {size - start:,} bytes.")
-    if not shape[0] * row_bytes:
-        return Stored(shape, dtype, lambda first, stop: np.zeros((stop - first, *shape[1:]), dtype))
-    if by_column and len(shape) > 1:
+    if by_column and len(shape) > 1 and shape[0] * row_bytes:
         # A row is spread over the whole file, and a member of an archive cannot be read that way.
         copy = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
         shutil.copyfileobj(file, copy)
         copy.flush()
         return in_memory(np.memmap(copy, dtype, "r", shape=shape, order="F"))
-
-    def read(first: int, stop: int) -> NDArray[Any]:
-        file.seek(start + first * row_bytes)
-        return np.frombuffer(file.read((stop - first) * row_bytes), dtype).reshape(stop - first, *shape[1:])
-
-    return Stored(shape, dtype, read)
+    return rows_in(file, start, shape, dtype)

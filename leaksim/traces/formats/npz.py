@@ -10,12 +10,10 @@ from pathlib import Path
 from typing import IO
 from zipfile import ZipFile, ZipInfo
 
-import numpy as np
-
 from leaksim.output import replacing
-from leaksim.traces.arrays import Found, Stored, with_fields
+from leaksim.traces.arrays import Found, Stored, found_with_meta, with_fields
 from leaksim.traces.formats.npy_bytes import PICKLED, open_array, write_header, write_rows
-from leaksim.traces.layout import ADDRESS, META, TRACES, Arrays, Contents
+from leaksim.traces.layout import TRACES, Arrays, Contents
 
 
 def write(path: Path, contents: Contents, chunks: Iterable[Arrays]) -> None:
@@ -45,14 +43,10 @@ def write_archive(path: Path, contents: Contents, chunks: Iterable[Arrays]) -> N
             with waiting, member(name) as file:
                 waiting.seek(0)
                 shutil.copyfileobj(waiting, file)
-        for name, array in (
-            (ADDRESS, contents.address),
-            (META, np.array([contents.description.to_json()], "S")),
-        ):
-            if array is not None:
-                with member(name) as file:
-                    write_header(file, len(array), array)
-                    write_rows(file, array)
+        for name, array in contents.shared_arrays().items():
+            with member(name) as file:
+                write_header(file, len(array), array)
+                write_rows(file, array)
 
 
 def read(path: Path, stack: ExitStack) -> Found:
@@ -66,5 +60,4 @@ def read(path: Path, stack: ExitStack) -> Found:
                 arrays |= with_fields(name, stored)
             else:
                 refused[name] = PICKLED
-    has_meta = META in arrays and arrays[META].dtype.kind in "SU" and arrays[META].shape == (1,)
-    return Found(arrays, arrays.pop(META).whole()[0] if has_meta else None, refused)
+    return found_with_meta(arrays, refused)

@@ -1,0 +1,65 @@
+"""`leaksim tvla`"""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from leaksim.cli.arguments import count
+from leaksim.cli.console import progress_bar, show
+from leaksim.cli.trace_flags import add_mapping, number
+from leaksim.errors import LeaksimError
+from leaksim.output import check_writable, replacing, write_text
+from leaksim.traces.layout import FIXED
+from leaksim.traces.read import open_traces
+from leaksim.traces.tvla import assess
+from leaksim.traces.tvla_report import render, to_json
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "file",
+        type=Path,
+        metavar="FILE",
+        help=".npz, .npy, HDF5, .trs, a ChipWhisperer project, CSV, or a folder of CSV",
+    )
+    parser.add_argument(
+        "--groups",
+        metavar="SOURCE",
+        help="which traces are fixed: an array or file with two values or with the inputs, or 'alternate'",
+    )
+    add_mapping(parser)
+    parser.add_argument(
+        "--order", type=count, default=1, metavar="K", help="test every order up to K, at most 3"
+    )
+    parser.add_argument("--threshold", type=number, metavar="T", help="a leak is |t| > T (default: 4.5)")
+    group = parser.add_argument_group("output")
+    group.add_argument("--json", type=Path, metavar="FILE", help="write the verdict, the peaks and t as JSON")
+    group.add_argument("--npy", type=Path, metavar="FILE", help="write t as an array [order, class, sample]")
+    group.add_argument("--plot", type=Path, metavar="FILE", help="draw t as .png, .svg or .pdf")
+
+
+def execute(arguments: argparse.Namespace) -> int:
+    for output in filter(None, (arguments.json, arguments.npy, arguments.plot)):
+        check_writable(output)
+        if output.resolve() == arguments.file.resolve():
+            raise LeaksimError(f"writing {output} would destroy the traces. Name another file.")
+    if arguments.plot:
+        from leaksim.traces import plot
+
+        plot.check_plot(arguments.plot)
+    mapping = dict(arguments.map) | ({FIXED: arguments.groups} if arguments.groups else {})
+    with open_traces(arguments.file, mapping) as file, progress_bar() as progress:
+        result = assess(file, arguments.order, arguments.threshold, progress)
+    if arguments.json:
+        write_text(arguments.json, to_json(result))
+    if arguments.npy:
+        with replacing(arguments.npy) as partial, partial.open("wb") as stream:
+            np.save(stream, result.t)
+    if arguments.plot:
+        plot.write_plot(arguments.plot, result)
+    show(render(result, plot=sys.stdout.isatty() and sys.stdout.encoding.lower() == "utf-8"))
+    return result.verdict.exit_code

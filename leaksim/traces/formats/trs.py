@@ -1,0 +1,132 @@
+"""Riscure's .trs. trsfile handles the header, and NumPy the records, which is far faster."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from leaksim.errors import LeaksimError
+from leaksim.output import replacing
+from leaksim.traces.arrays import Found, extra, in_memory, rows_in, with_fields
+from leaksim.traces.formats.npy_bytes import write_rows
+from leaksim.traces.layout import ADDRESS, STREAM, TRACES, Arrays, Contents
+
+with extra("trsfile", "trs", ".trs files"):
+    from trsfile import Header, SampleCoding, TrsEngine
+    from trsfile.parametermap import TraceParameterDefinitionMap, TraceSetParameterMap
+    from trsfile.traceparameter import IntegerArrayParameter, ParameterType
+
+_LONGEST = 0x7FFF
+"""Of a parameter, and of all that go with one trace."""
+_MOST_TRACES = 0x7FFFFFFF
+_TYPES = {
+    "BYTE": "u1",
+    "SHORT": "<i2",
+    "INT": "<i4",
+    "LONG": "<i8",
+    "FLOAT": "<f4",
+    "DOUBLE": "<f8",
+    "BOOL": "?",
+}
+_LEGACY_PARTS = ("INPUT", "OUTPUT", "KEY")
+
+
+def write(path: Path, contents: Contents, chunks: Iterable[Arrays]) -> None:
+    rest = iter(chunks)
+    first = next(rest)
+    traces, data = first[TRACES], {name: rows for name, rows in first.items() if name != TRACES}
+    data_bytes = sum(rows[0].nbytes for rows in data.values())
+    if data_bytes > _LONGEST or contents.count > _MOST_TRACES:
+        raise LeaksimError(
+            f"cannot write {path}: a .trs holds {_MOST_TRACES:,} traces with {_LONGEST:,} bytes of inputs "
+            f"and addresses each, and these are {contents.count:,} with {data_bytes:,}. Write .npz or .h5."
+        )
+    coding = next((c for c in SampleCoding if np.can_cast(traces.dtype, c.format)), SampleCoding.FLOAT)
+    definitions = TraceParameterDefinitionMap()
+    for name, rows in data.items():
+        definitions.append(name, _parameter_type(rows.dtype), rows[0].size)
+    headers = {
+        Header.NUMBER_TRACES: contents.count,
+        Header.NUMBER_SAMPLES: traces.shape[1],
+        Header.SAMPLE_CODING: coding,
+        Header.LENGTH_DATA: data_bytes,
+        Header.TITLE_SPACE: 0,
+        Header.DESCRIPTION: contents.description.to_json(),
+        Header.SCALE_Y: contents.description.scale,
+        Header.TRACE_SET_PARAMETERS: _address_parameters(contents.address),
+        Header.TRACE_PARAMETER_DEFINITIONS: definitions,
+    }
+    with replacing(path) as partial:
+        # A full disk under a memory map is a signal, not an error.
+        TrsEngine(partial, "w", headers=headers, use_mmap=False).close()
+        with partial.open("ab") as file:
+            for chunk in itertools.chain([first], rest):
+                parts = [*(chunk[name] for name in data), chunk[TRACES].astype(coding.format, copy=False)]
+                write_rows(file, np.hstack([_as_bytes(rows) for rows in parts]))
+
+
+def _parameter_type(dtype: np.dtype[Any]) -> Any:
+    """Wider integers are signed in a .trs file, and keep their bits."""
+    stored = np.dtype(f"<i{dtype.itemsize}") if dtype.kind == "u" and dtype.itemsize > 1 else dtype
+    return next(ParameterType[name] for name, code in _TYPES.items() if np.dtype(code) == stored)
+
+
+def _as_bytes(rows: NDArray[Any]) -> NDArray[np.uint8]:
+    return np.ascontiguousarray(rows).reshape(len(rows), -1).view(np.uint8)
+
+
+def _address_parameters(address: NDArray[np.uint32] | None) -> Any:
+    parameters = TraceSetParameterMap()
+    values = [] if address is None else address.view(np.int32).tolist()
+    for part, start in enumerate(range(0, len(values), _LONGEST)):
+        parameters[f"{ADDRESS}.{part}"] = IntegerArrayParameter(values[start : start + _LONGEST])
+    return parameters
+
+
+def read(path: Path, stack: ExitStack) -> Found:
+    engine = TrsEngine(path, "r", ignore_unknown_tags=True)
+    engine.close()
+    headers = engine.headers
+    fields = _fields(headers)
+    record = np.dtype(
+        {
+            "names": list(fields),
+            "formats": [form for form, _ in fields.values()],
+            "offsets": [headers.get(Header.TITLE_SPACE, 0) + offset for _, offset in fields.values()],
+            "itemsize": engine.trace_length,
+        }
+    )
+    file = stack.enter_context(path.open("rb"))
+    arrays = with_fields(
+        "", rows_in(file, engine.traceblock_offset, (headers[Header.NUMBER_TRACES],), record)
+    )
+    shared = headers.get(Header.TRACE_SET_PARAMETERS, {})
+    names = itertools.takewhile(shared.__contains__, (f"{ADDRESS}.{part}" for part in itertools.count()))
+    if address := [value for name in names for value in shared[name].value]:
+        arrays[ADDRESS] = in_memory(np.array(address, np.int32).view(np.uint32))
+    return Found(arrays, headers.get(Header.DESCRIPTION))
+
+
+def _fields(headers: dict[Any, Any]) -> dict[str, tuple[Any, int]]:
+    """The type and offset of each part of a record, after its title."""
+    fields: dict[str, tuple[Any, int]] = {}
+    if data_bytes := headers.get(Header.LENGTH_DATA, 0):
+        fields["data"] = (("u1", (data_bytes,)), 0)
+    for part in _LEGACY_PARTS:
+        offset, length = (headers.get(Header[f"{part}_{what}"], 0) for what in ("OFFSET", "LENGTH"))
+        if length > 0 and 0 <= offset <= data_bytes - length:
+            fields[part] = (("u1", (length,)), offset)
+    for name, parameter in headers.get(Header.TRACE_PARAMETER_DEFINITIONS, {}).items():
+        if parameter.param_type is ParameterType.STRING:
+            fields[name] = (f"S{parameter.length}", parameter.offset)
+        else:
+            code = "<u4" if name == ADDRESS or name.startswith(STREAM) else _TYPES[parameter.param_type.name]
+            fields[name] = (code if parameter.length == 1 else (code, (parameter.length,)), parameter.offset)
+    fields[TRACES] = ((headers[Header.SAMPLE_CODING].format, (headers[Header.NUMBER_SAMPLES],)), data_bytes)
+    return fields

@@ -1,0 +1,177 @@
+"""The textbook test on a trace file: Welch's t between a fixed and a random group, sample by sample."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from leaksim.errors import LeaksimError
+from leaksim.options import MAX_ORDER, OnProgress, Progress
+from leaksim.report.records import Verdict
+from leaksim.stats import thresholds
+from leaksim.traces import layout
+from leaksim.traces.groups import Groups, groups_of
+from leaksim.traces.layout import Listed
+from leaksim.traces.moments import Floats, Moments, welch
+from leaksim.traces.read import TraceFile
+
+_MOST_PEAKS = 10
+_PEAK_WIDTH = 4
+"""In samples, where no address tells one peak from the next."""
+_SMALLEST_GROUP = {1: 10, 2: thresholds.ENOUGH_SAMPLES, 3: thresholds.ENOUGH_SAMPLES}
+
+
+@dataclass(frozen=True, slots=True)
+class Peak:
+    sample: int
+    order: int
+    input_class: int
+    t: float
+    address: int | None
+    """Where the timing varies, the instruction that most traces have there."""
+    instruction: Listed | None
+
+
+@dataclass(frozen=True, slots=True)
+class Assessment:
+    path: Path
+    is_synthetic: bool
+    labels: tuple[str, ...]
+    sizes: tuple[tuple[int, int], ...]
+    """The fixed and the random traces of each class."""
+    t: Floats
+    """[order - 1, class, sample]: fixed minus random, and 0 for a class with too few traces."""
+    threshold: float
+    chance: float
+    """The |t| that a clean file stays below in 99 of 100 cases, given how many samples it has."""
+    peaks: tuple[Peak, ...]
+    """The strongest, one for each instruction."""
+    verdict: Verdict
+    doubts: tuple[str, ...]
+    notes: tuple[str, ...]
+
+    @property
+    def samples_above(self) -> int:
+        return int(np.count_nonzero((np.abs(self.t) > self.threshold).any(axis=(0, 1))))
+
+
+def assess(
+    file: TraceFile, order: int = 1, threshold: float | None = None, progress: OnProgress | None = None
+) -> Assessment:
+    """Tests each order up to `order` in one pass.
+
+    Without a threshold, a peak between 4.5 and what chance gives over so many samples is inconclusive.
+    """
+    if not 1 <= order <= MAX_ORDER:
+        raise LeaksimError(f"the order must be from 1 to {MAX_ORDER}, not {order}.")
+    if threshold is not None and not 0 < threshold < math.inf:
+        raise LeaksimError(f"the threshold must be above 0, not {threshold}.")
+    groups = groups_of(file)
+    moments = _moments(file, groups, order, progress or (lambda _: None))
+    sizes = tuple((moments[2 * n].count, moments[2 * n + 1].count) for n in range(len(groups.labels)))
+    t = np.zeros((order, len(sizes), file.samples))
+    tested = [
+        (k, n) for k in range(order) for n, size in enumerate(sizes) if min(size) >= _SMALLEST_GROUP[k + 1]
+    ]
+    for k, n in tested:
+        t[k, n] = welch(moments[2 * n], moments[2 * n + 1], k + 1)
+
+    chance = _chance(int(np.count_nonzero(t)), min((min(sizes[n]) for _, n in tested), default=2))
+    limit, largest = threshold or thresholds.TEXTBOOK_THRESHOLD, float(np.abs(t).max())
+    leaking = largest > (threshold or max(limit, chance))
+    doubts = []
+    if largest > limit and not leaking:
+        doubts.append(
+            f"|t| reaches {largest:.2f}, but among so many samples chance alone reaches {chance:.2f}. "
+            f"Repeat with more traces, or allow for that with --threshold {math.ceil(chance * 10) / 10}."
+        )
+    fewest, needed = min(min(size) for size in sizes if any(size)), thresholds.FEWEST_TRACES[order]
+    if fewest < needed:
+        doubts.append(f"a group has {fewest:,} traces, and a pass at order {order} needs {needed:,} in each.")
+    elif not largest:
+        doubts.append("no sample differs between any two traces. Check the probe and the model.")
+    verdict = Verdict.LEAKING if leaking else Verdict.INCONCLUSIVE if doubts else Verdict.CLEAN
+    return Assessment(
+        file.path,
+        file.is_synthetic,
+        groups.labels,
+        sizes,
+        t,
+        limit,
+        chance,
+        _peaks(file, t),
+        verdict,
+        tuple(doubts),
+        _notes(file, sizes, order),
+    )
+
+
+def _moments(file: TraceFile, groups: Groups, order: int, progress: OnProgress) -> list[Moments]:
+    """The fixed group of class n is number 2n, and its random group follows."""
+    moments = [Moments(file.samples, order) for _ in range(2 * len(groups.labels))]
+    for start, stop in file.chunks():
+        progress(Progress("t-test", start / file.count))
+        traces = file.read(layout.TRACES, start, stop)
+        numbers = 2 * groups.classes[start:stop].astype(np.intp) + ~groups.fixed[start:stop]
+        for number in np.unique(numbers).tolist():
+            moments[number].add(traces[numbers == number])
+    return moments
+
+
+def _chance(tests: int, group: int) -> float:
+    """Small groups have heavy tails. This inverts Wallace's approximation of Student's t by the normal."""
+    z, freedom = thresholds.screening_threshold(tests), group - 1
+    return math.sqrt(group * math.expm1(z * z / (freedom - 0.5)))
+
+
+def _notes(file: TraceFile, sizes: Sequence[tuple[int, int]], order: int) -> tuple[str, ...]:
+    notes = []
+    if layout.ADDRESS in file.arrays:
+        notes.append("the timing varies between traces, which dilutes a leak. 'leaksim run' aligns them.")
+    if missing := sum(not any(size) for size in sizes):
+        notes.append(f"{missing} of the {len(sizes)} classes have no traces in this file.")
+    if order > 1:
+        notes.append(
+            "higher orders look at one sample at a time, and miss shares that leak in different ones."
+        )
+    return tuple(notes)
+
+
+def _peaks(file: TraceFile, t: Floats) -> tuple[Peak, ...]:
+    flat = t.reshape(-1, file.samples)
+    strongest = np.abs(flat).argmax(axis=0)
+    heights = np.abs(flat).max(axis=0)
+    samples: list[int] = []
+    for _ in range(_MOST_PEAKS):
+        if not heights[sample := int(heights.argmax())]:
+            break
+        samples.append(sample)
+        if file.address is not None:
+            heights[file.address == file.address[sample]] = 0
+        else:
+            heights[max(sample - _PEAK_WIDTH + 1, 0) : sample + _PEAK_WIDTH] = 0
+    listing: Mapping[int, Listed] = file.description.instructions if file.description else {}
+    peaks = []
+    for sample, address in zip(samples, _addresses(file, samples), strict=True):
+        order, input_class = divmod(int(strongest[sample]), t.shape[1])
+        instruction = None if address is None else listing.get(address)
+        peaks.append(
+            Peak(sample, order + 1, input_class, float(t[order, input_class, sample]), address, instruction)
+        )
+    return tuple(peaks)
+
+
+def _addresses(file: TraceFile, samples: Sequence[int]) -> list[int | None]:
+    if file.address is not None:
+        return [int(file.address[sample]) for sample in samples]
+    if layout.ADDRESS not in file.arrays:
+        return [None for _ in samples]
+    rows: NDArray[np.uint32] = file.read(layout.ADDRESS, *next(file.chunks()))[:, samples]
+    counts = (Counter(column[column != layout.PADDING].tolist()) for column in rows.T)
+    return [max(count, key=count.__getitem__, default=None) for count in counts]
