@@ -94,4 +94,8 @@ def limits(report: Report) -> Iterator[str]:
             f"Order {coverage.order} would detect a mean difference of "
             f"{coverage.detectable_difference:.2g}{' bits' if coverage.order == 1 else ''} with 99% power."
         )
-    yield from (f"Not covered: {limit}" for limit in report.not_covered)
+    yield f"Not covered: {'; '.join(report.not_covered)}."
+
+
+def explanation(finding: Finding) -> Iterator[str]:
+    yield from ()
