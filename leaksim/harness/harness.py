@@ -10,6 +10,7 @@ import numpy as np
 from leaksim.errors import LeaksimError, suggestion
 from leaksim.execute.setup import Setup
 from leaksim.harness import sharing
+from leaksim.harness.checkpoints import Watch
 from leaksim.harness.inputs import Batch, Group, draw_input
 from leaksim.harness.layout import Bytes, Words
 from leaksim.harness.names import Extent
@@ -30,7 +31,9 @@ class Harness:
     _rows: Rows
     _script: Script
     _reference: Callable[[object], object] | None
-    _extents: Sequence[Extent]
+    extents: Sequence[Extent]
+    """What leaksim added to the firmware's memory."""
+    checkpoints: tuple[Watch, ...] = ()
 
     @property
     def sources(self) -> tuple[str, ...]:
@@ -95,7 +98,7 @@ class Harness:
 
     def describe(self, address: int) -> str | None:
         """What the harness has at an address, such as "input x", "stub rand" or "stack"."""
-        return next((e.label for e in self._extents if 0 <= address - e.address < e.size), None)
+        return next((e.label for e in self.extents if 0 <= address - e.address < e.size), None)
 
     def _batch(self, shares: Mapping[str, Bytes], keys: Mapping[str, Words], count: int | None) -> Batch:
         rows = self._rows.encode(shares, keys, count)

@@ -14,7 +14,9 @@ from leaksim.load.image import Image, Segment
 from leaksim.scenario.records import Field, Pointer, Scalar
 
 # Masked tables are often indexed by XOR on an aligned base. The gap keeps small overruns apart.
-_BUFFER_ALIGNMENT = 256
+BUFFER_ALIGNMENT = 256
+STACK_SYMBOL, BUFFERS_SYMBOL = "leaksim_stack", "leaksim_buffers"
+"""Firmware for a board defines these, so that the simulation uses the board's addresses."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,8 +42,13 @@ class Names:
 
     def allocate(self, wanted: Mapping[str, tuple[str, int]]) -> None:
         """Takes a kind of thing and a size for each name."""
-        sizes = [aligned(size, _BUFFER_ALIGNMENT) + _BUFFER_ALIGNMENT for _, size in wanted.values()]
-        address = self.space.allocate(sum(sizes)) if sizes else 0
+        sizes = [aligned(size, BUFFER_ALIGNMENT) + BUFFER_ALIGNMENT for _, size in wanted.values()]
+        room = self.image.symbols.get(BUFFERS_SYMBOL)
+        if room and room.size < sum(sizes):
+            raise LeaksimError(
+                f"{self.image.path} has no room for this scenario's buffers. Run 'leaksim hil firmware' again."
+            )
+        address = room.address if room else self.space.allocate(sum(sizes)) if sizes else 0
         for (name, (kind, size)), taken in zip(wanted.items(), sizes, strict=True):
             self.allocated[name] = Extent(f"{kind} {name}", address, size)
             address += taken

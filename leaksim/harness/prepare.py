@@ -8,13 +8,14 @@ from leaksim.cores import Family
 from leaksim.errors import LeaksimError
 from leaksim.execute.setup import PAGE, Device, Setup
 from leaksim.harness.abi import abi_of
+from leaksim.harness.checkpoints import watch
 from leaksim.harness.driver import Driver
 from leaksim.harness.firmware import load_firmware
 from leaksim.harness.harness import Harness
 from leaksim.harness.inputs import Group
 from leaksim.harness.layout import BitMap
 from leaksim.harness.memory import AddressSpace, aligned
-from leaksim.harness.names import Extent, Names, packed_size
+from leaksim.harness.names import STACK_SYMBOL, Extent, Names, packed_size
 from leaksim.harness.placement import Placement, check_disjoint, place
 from leaksim.harness.program import MAX_BYTES, Program, Stream
 from leaksim.harness.rows import Rows, storage
@@ -39,7 +40,10 @@ def prepare(scenario: Scenario, image: Image | None = None) -> Harness:
     names = Names(image, space)
     program = Program(space.reserve(MAX_BYTES), abi_of(image.core))
     stack_bytes = aligned(scenario.stack + _ROOM_ABOVE_SP, PAGE)
-    stack = Extent("stack", space.allocate(stack_bytes), stack_bytes)
+    own = image.symbols.get(STACK_SYMBOL)
+    stack = Extent(
+        "stack", own.address if own else space.allocate(stack_bytes), own.size if own else stack_bytes
+    )
     stack_top = stack.address + stack.size - _ROOM_ABOVE_SP
 
     inputs, outputs = _place_variables(scenario, script, names)
@@ -75,7 +79,8 @@ def prepare(scenario: Scenario, image: Image | None = None) -> Harness:
     )
     stubs = [Extent(owner, at, program.instructions[at].size) for at, owner in program.owners.items()]
     extents = (*stubs, *names.allocated.values(), stack, Extent("harness", program.base, size))
-    return Harness(scenario, setup, stack_top, rows, script, reference, extents)
+    watches = tuple(watch(checkpoint, names) for checkpoint in scenario.checkpoints)
+    return Harness(scenario, setup, stack_top, rows, script, reference, extents, watches)
 
 
 def _unchanged(instruction: Instruction) -> Instruction:

@@ -31,6 +31,11 @@ def resolve(target: str | Path, *, elf: Path | None = None, flags: Flags | None 
     return parse_scenario(flags.over(Table({}, "the flags")), path.stem, None, path)
 
 
+def table_of(scenario: Scenario, flags: Flags) -> Table:
+    """What `resolve` made the scenario from, for writing a variant of it."""
+    return flags.over(read_scenario(scenario.path, _bundled) if scenario.path else Table({}, "the flags"))
+
+
 def bundled_scenarios() -> list[Scenario]:
     """All of them, by name. Nothing is built."""
     known = _bundled()

@@ -56,6 +56,8 @@ def arithmetic_library(compiler: Compiler) -> Path:
 
     zig = need_zig("software division or floating point", "install your compiler's library for this core")
     target, processor = _ZIG_TARGETS[compiler.spec.core.name]
+    if "-march=rv32i" in flags:
+        processor = "generic_rv32"
     target += "hf" if "-mfloat-abi=hard" in flags else ""
     entry = Entry(["compiler-rt", target, processor, identity([str(zig)], compiler.folder)])
     if cached := entry.find():
