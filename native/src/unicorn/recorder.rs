@@ -144,7 +144,7 @@ unsafe fn on_device(data: *mut c_void, offset: u64, size: u32, store: bool) -> u
         (&mut *(*page.shared).tracer.get(), page.address + offset as u32)
     };
     if tracer.shadow.layout.device(address).is_none() {
-        tracer.ending.get_or_insert(Ending::Failed(Cause::Access { address, store }));
+        tracer.end(Ending::Failed(Cause::Access { address, store }));
     }
     if store { 0 } else { tracer.shadow.read_device(address, size.min(4)).unwrap_or(0) }
 }

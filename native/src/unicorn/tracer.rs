@@ -34,6 +34,9 @@ struct Brief {
     ports: (u32, u32),
     /// Micro-operations up to the last store.
     storing_ops: u32,
+    /// It is an `it` or a trap, or it is emulated.
+    needs_help: bool,
+    /// It neither stores nor needs help.
     is_plain: bool,
 }
 
@@ -60,7 +63,11 @@ pub struct Tracer {
     unread: (u32, u32),
     /// Instructions of an IT block that are still to come.
     block: std::ops::Range<u32>,
+    expected: u32,
+    /// The number of steps at which the limits are checked next.
     next_check: usize,
+    /// The same, or 0 inside an IT block and after the end.
+    plain_until: usize,
     /// The instruction that could not be lifted.
     refused: Option<u32>,
 }
@@ -80,7 +87,9 @@ impl Tracer {
             ports: Vec::new(),
             unread: (0, 0),
             block: 0..0,
+            expected: 0,
             next_check: 0,
+            plain_until: 0,
             refused: None,
         }
     }
@@ -89,15 +98,34 @@ impl Tracer {
         self.tape.truncate(tape_length);
         self.shadow.reset(input);
         self.steps.clear();
+        self.plain_until = 0;
         (self.ending, self.unread, self.block, self.next_check, self.refused) = (None, (0, 0), 0..0, 0, None);
     }
 
+    /// The usual case is kept short: the instruction that came next last time, which needs only its results read.
     #[inline(always)]
     pub fn on_instruction(&mut self, unicorn: &Unicorn, address: u32) {
+        for &(register, port) in &self.ports[self.unread.0 as usize..self.unread.1 as usize] {
+            let value = unicorn.read_port(port);
+            self.shadow.slots[register] = value;
+            self.tape.push(value);
+        }
+        let number = self.expected;
+        match self.briefs.get(number as usize) {
+            Some(brief) if brief.address == address && brief.is_plain && self.steps.len() < self.plain_until => {
+                (self.unread, self.expected) = (brief.ports, brief.successor);
+                self.steps.push(number);
+            }
+            _ => self.on_unusual_instruction(unicorn, address),
+        }
+    }
+
+    #[inline(never)]
+    fn on_unusual_instruction(&mut self, unicorn: &Unicorn, address: u32) {
         if self.ending.is_none()
             && let Err(ending) = self.advance(unicorn, address)
         {
-            self.ending = Some(ending);
+            self.end(ending);
         }
         // Unicorn loses a request to stop inside an IT block, so it is repeated at every instruction.
         if self.ending.is_some() {
@@ -105,31 +133,31 @@ impl Tracer {
         }
     }
 
-    #[inline(always)]
+    pub fn end(&mut self, ending: Ending) {
+        self.ending.get_or_insert(ending);
+        (self.plain_until, self.unread) = (0, (0, 0));
+    }
+
     fn advance(&mut self, unicorn: &Unicorn, address: u32) -> Result<(), Ending> {
-        for &(register, port) in &self.ports[self.unread.0 as usize..self.unread.1 as usize] {
-            let value = unicorn.read_port(port);
-            self.shadow.slots[register] = value;
-            self.tape.push(value);
-        }
-        let number = match self.steps.last() {
+        let number = match self.briefs.get(self.expected as usize) {
             _ if !self.block.is_empty() => self.within_block(unicorn, address)?,
-            Some(&last) => match self.briefs[last as usize].successor {
-                guess if self.briefs[guess as usize].address == address => guess,
-                _ => self.look_up(unicorn, address)?,
-            },
-            None => self.look_up(unicorn, address)?,
+            Some(brief) if brief.address == address => self.expected,
+            _ => self.look_up(unicorn, address)?,
         };
         self.steps.push(number);
         if self.steps.len() > self.next_check {
             self.check_limits()?;
         }
         let brief = self.briefs[number as usize];
-        self.unread = brief.ports;
+        (self.unread, self.expected) = (brief.ports, brief.successor);
         if brief.storing_ops > 0 {
             self.shadow.expect_stores(&self.program[number], brief.storing_ops as usize);
         }
-        if brief.is_plain { Ok(()) } else { self.intervene(unicorn, number).map_err(Ending::Failed) }
+        if brief.needs_help {
+            self.intervene(unicorn, number).map_err(Ending::Failed)?;
+        }
+        self.plain_until = if self.block.is_empty() { self.next_check } else { 0 };
+        Ok(())
     }
 
     /// The hook does not fire where a condition fails, so those steps are filled in.
@@ -182,12 +210,14 @@ impl Tracer {
                 .extend(instruction.writes.iter().filter_map(|write| Some((write.register, write.port?))));
             let under_unicorn = instruction.runner == Runner::Unicorn;
             let last_store = instruction.ops.iter().rposition(|op| matches!(op.action, Action::Store { .. }));
+            let needs_help = !under_unicorn || instruction.block > 0 || instruction.flow == Flow::Trap;
             self.briefs.push(Brief {
                 address: instruction.address,
                 successor: first,
                 ports: (first_port, self.ports.len() as u32),
                 storing_ops: last_store.filter(|_| under_unicorn).map_or(0, |index| index as u32 + 1),
-                is_plain: under_unicorn && instruction.block == 0 && instruction.flow != Flow::Trap,
+                needs_help,
+                is_plain: !needs_help && last_store.is_none(),
             });
             self.program.add(instruction);
         }
