@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from leaksim.execute.simulator import Simulator
+from leaksim.explain.annotate import annotated
 from leaksim.explain.declassify import Declassifier
 from leaksim.explain.findings import findings_of, site_of
 from leaksim.gate.anchors import anchored
@@ -45,6 +46,7 @@ def analyse(simulator: Simulator, options: Options, progress: OnProgress | None 
     if report.engines.mismatches and simulator.engine != "unicorn":
         # Only the compared lanes were corrected, so the reference engine has to do it all.
         return analyse(Simulator(simulator.harness, simulator.model, "unicorn", simulator), options, progress)
+    report = annotated(report, simulator, options)
     return replace(report, findings=tuple(anchored(report.findings, simulator.program)))
 
 

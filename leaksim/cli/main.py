@@ -28,6 +28,7 @@ COMMANDS = {
     "estimate": "bound the traces that an attack needs, at some noise",
     "hil": "compare the simulation with a board",
     "diff": "show the findings that a change added and removed",
+    "explain": "replay one finding, or show why a line is clean",
     "examples": "list the bundled scenarios",
     "models": "list the leakage models, or describe one",
 }

@@ -54,7 +54,7 @@ class Program:
         self.code = code
         self.bound: dict[int, Bound] = {}
         """Every instruction that has run so far."""
-        self._bind = bind or Binder(model, lambda branch: code.decode(branch.address + branch.size)).bind
+        self.bind = bind or Binder(model, lambda branch: code.decode(branch.address + branch.size)).bind
         self._ports = ports_of(code.setup.image.core)
         self._blocks: dict[int, list[_native.Instruction]] = {}
         start = code.setup.start
@@ -67,7 +67,7 @@ class Program:
     def lift(self, address: int, code: bytes, thumb: bool) -> list[_native.Instruction]:
         with self.code.lock:
             if address not in self._blocks:
-                block = [self._bind(lifted) for lifted in self.code.lift(address, code, thumb)]
+                block = [self.bind(lifted) for lifted in self.code.lift(address, code, thumb)]
                 self.bound.update((bound.instruction.address, bound) for bound in block)
                 self._blocks[address] = [self._native(bound, thumb, len(block) > 1) for bound in block]
             return self._blocks[address]

@@ -11,7 +11,8 @@ from leaksim.execute.program import Program
 from leaksim.execute.recording import NOBODY
 from leaksim.explain.replay import event_of
 from leaksim.leak.bind import Event
-from leaksim.leak.model import CONTROL_FLOW, Leaks as Leakage
+from leaksim.leak.model import CONTROL_FLOW
+from leaksim.leak.model import Leaks as Leakage
 from leaksim.report.records import Finding, Probe, Site, Witness
 from leaksim.stats.classes import InputClass
 from leaksim.stats.leaks import STEP, Leaks

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,11 +13,14 @@ from leaksim.execute.program import Program
 from leaksim.execute.recording import ABSENT, NOBODY, Run
 from leaksim.execute.simulator import Simulator, Worker
 from leaksim.explain.gf2 import Flags
-from leaksim.harness.inputs import Batch
+from leaksim.harness.inputs import Batch, Group
 from leaksim.harness.layout import Words
 from leaksim.leak.bind import Event
 from leaksim.report.records import Probe
 from leaksim.stats.leaks import Keys, hashed
+
+ANYTHING = Group(0)
+"""Every input is random, the public ones too."""
 
 _RECORDING_BYTES = 48 << 20
 _EVENT_BYTES = 34
@@ -61,13 +64,23 @@ class Path:
         return list(self.keys[np.cumsum(edges[:-1]) > 0].tolist())
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Replay:
-    columns: Mapping[Probe, Column]
+    probes: Sequence[Probe]
     """In the order of time. A decision's probe has no source, and its value is where it went."""
+    widths: Sequence[int]
+    present: Flags
+    """[probe, trace]"""
+    values: Words
+    """[probe, (new, old), word, trace]"""
     outputs: Words
     detours: Mapping[int, set[int]]
     """For the step of each decision: the steps that came soon after it, in any trace."""
+
+    @cached_property
+    def columns(self) -> Mapping[Probe, Column]:
+        each = zip(self.probes, self.widths, self.present, self.values, strict=True)
+        return {probe: Column(present, *values[:, :width]) for probe, width, present, values in each}
 
 
 def event_of(program: Program, probe: Probe) -> Event | None:
@@ -87,19 +100,21 @@ def path_of(simulator: Simulator, row: Words) -> Path:
     return Path(run.keys, run.addresses)
 
 
+def usual_path(simulator: Simulator) -> Path:
+    return path_of(simulator, simulator.harness.draw(ANYTHING, 0, 1).rows[0])
+
+
 def replay(
     simulator: Simulator, rows: Words, steps: Collection[int], probes: Collection[Probe] | None = None
 ) -> Replay:
     """Keeps all probes of the steps, or only the given ones."""
-    collector = _Collector(simulator.program, len(rows), probes)
-    outputs = simulator.once(partial(collector.record, rows, list(steps)))
-    return Replay(dict(collector.columns()), outputs, collector.detours)
+    collector = _Collector(simulator.program, probes)
+    return collector.finish(simulator.once(partial(collector.record, rows, list(steps))))
 
 
 class _Collector:
-    def __init__(self, program: Program, traces: int, wanted: Collection[Probe] | None) -> None:
+    def __init__(self, program: Program, wanted: Collection[Probe] | None) -> None:
         self._program = program
-        self._traces = traces
         self._wanted = None if wanted is None else set(wanted)
         self._numbers: dict[int, int] = {}
         """By the hash of each probe that was met: its number, or -1 if it is not wanted."""
@@ -110,7 +125,7 @@ class _Collector:
         self._widest = 1
         self._pieces: list[tuple[NDArray[np.intp], NDArray[np.int64], Flags, Words]] = []
         self._paths: dict[bytes, tuple[NDArray[np.intp], list[int]]] = {}
-        self.detours: dict[int, set[int]] = {}
+        self._detours: dict[int, set[int]] = {}
 
     def record(self, rows: Words, steps: list[int], worker: Worker) -> Words:
         """A few traces at a time, since each path that they take is listed in full."""
@@ -128,25 +143,27 @@ class _Collector:
             most = max(_FIRST_TRACES, min(_GROWTH, 4 * _RECORDING_BYTES // listed) * len(batch.rows))
         return np.concatenate(outputs)
 
-    def columns(self) -> Iterator[tuple[Probe, Column]]:
-        present = np.zeros((len(self._probes), self._traces), np.bool_)
-        values = np.zeros((len(self._probes), 2, self._widest, self._traces), np.uint32)
+    def finish(self, outputs: Words) -> Replay:
+        met = np.zeros(len(self._probes), np.bool_)
+        for numbers, _, had, _ in self._pieces:
+            met[numbers] |= had.any(axis=1)
+        times = [(self._times[probe.step], probe.event, probe.source) for probe, _ in self._probes]
+        listed = sorted(np.flatnonzero(met).tolist(), key=times.__getitem__)
+        # Probes that only a trace on another path had go to a spare place at the end.
+        places = np.full(len(met), len(listed))
+        places[listed] = np.arange(len(listed))
+        present = np.zeros((len(listed) + 1, len(outputs)), np.bool_)
+        values = np.zeros((len(present), 2, self._widest, len(outputs)), np.uint32)
         while self._pieces:
             numbers, rows, had, words = self._pieces.pop()
+            at, width = places[numbers], words.shape[2]
             if rows[-1] - rows[0] + 1 == len(rows):
                 span = slice(rows[0], rows[-1] + 1)
-                present[numbers, span], values[numbers, :, : words.shape[2], span] = had, words
+                present[at, span], values[at, :, :width, span] = had, words
             else:
-                present[np.ix_(numbers, rows)] = had
-                values[np.ix_(numbers, [0, 1], range(words.shape[2]), rows)] = words
-        listed = sorted(
-            (self._times[probe.step], probe.event, probe.source, number)
-            for number, (probe, _) in enumerate(self._probes)
-            if present[number].any()
-        )
-        for *_, number in listed:
-            probe, width = self._probes[number]
-            yield probe, Column(present[number], values[number, 0, :width], values[number, 1, :width])
+                present[np.ix_(at, rows)], values[np.ix_(at, [0, 1], range(width), rows)] = had, words
+        probes, widths = [self._probes[n][0] for n in listed], [self._probes[n][1] for n in listed]
+        return Replay(probes, widths, present[:-1], values[:-1], outputs, self._detours)
 
     def _add(self, run: Run, first: int) -> None:
         if not len(run.events):
@@ -160,7 +177,7 @@ class _Collector:
         for index in decisions:
             position = int(run.events[index, 0])
             following = run.keys[position + 1 : position + 1 + _DETOUR_STEPS]
-            self.detours.setdefault(int(run.keys[position]), set()).update(following.tolist())
+            self._detours.setdefault(int(run.keys[position]), set()).update(following.tolist())
         kept, order = np.flatnonzero(numbers >= 0), np.argsort(run.rows)
         had, words = run.samples[kept] != ABSENT, run.values[:, :, : self._widest][kept]
         if not had.all():

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 
+from leaksim.report.phrases import sentences
 from leaksim.report.records import Failure, Finding, Report, Review, Verdict
 from leaksim.report.sources import place_of
 from leaksim.wording import counted
@@ -98,4 +99,4 @@ def limits(report: Report) -> Iterator[str]:
 
 
 def explanation(finding: Finding) -> Iterator[str]:
-    yield from ()
+    yield from sentences(finding.explanation) if finding.explanation else ()

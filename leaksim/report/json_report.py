@@ -6,7 +6,19 @@ import json
 from dataclasses import asdict
 
 from leaksim.load.image import Location
-from leaksim.report.records import Anchor, Failure, Finding, Notice, Outline, Report, Review, Site
+from leaksim.report.phrases import headline, notes
+from leaksim.report.records import (
+    Anchor,
+    Explanation,
+    Failure,
+    Finding,
+    Notice,
+    Outline,
+    Report,
+    Review,
+    Site,
+    Value,
+)
 
 FORMAT = 1
 
@@ -88,6 +100,33 @@ def _finding(finding: Finding) -> dict[str, object]:
         "sources": [_site(source) for source in finding.sources],
         "class": finding.witness.label,
         "means": [finding.witness.fixed_mean, finding.witness.random_mean],
+        "value_leak": finding.value_leak,
+        "mend": finding.mend,
+        "explanation": finding.explanation and _explanation(finding.explanation),
+    }
+
+
+def _explanation(explanation: Explanation) -> dict[str, object]:
+    return {
+        "summary": headline(explanation),
+        "exposed": explanation.exposed,
+        "bits": explanation.bits,
+        "width": explanation.width,
+        "points": [
+            {**_site(p.site), "component": p.component, "old": p.old and _value(p.old), "new": _value(p.new)}
+            for p in explanation.points
+        ],
+        "notes": notes(explanation),
+    }
+
+
+def _value(value: Value) -> dict[str, object]:
+    return {
+        "name": value.name,
+        "place": value.place,
+        "left_by": value.left_by and _site(value.left_by),
+        "input": value.input,
+        "example": value.example,
     }
 
 

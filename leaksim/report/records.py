@@ -97,6 +97,10 @@ class Explanation:
     """The bits of the widest value."""
     unnamed: str | None = None
     """Why a value has no name."""
+    legend: tuple[str, ...] = ()
+    """What the names mean, as `key[n] counts bytes`."""
+    step: int = 0
+    """The key of its last step. That is the witness's, unless only the first visit has names."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import os
 import stat
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
@@ -10,6 +12,7 @@ from leaksim.load.image import Location
 from leaksim.report.records import Site
 
 _LARGEST_SOURCE = 32 << 20
+_MOST_UPS = 2
 
 
 def source_line(location: Location) -> str | None:
@@ -43,4 +46,16 @@ def _read(path: Path, version: object) -> tuple[str, ...]:
 def place_of(site: Site) -> str:
     """`file:line`, or the address where there is no line."""
     where = site.location
-    return f"{where.file}:{where.line}" if where.file and where.line else f"{site.address:#010x}"
+    return line_of(where) if where.file and where.line else f"{site.address:#010x}"
+
+
+def line_of(location: Location) -> str:
+    """`file:line`, relative to the working folder if the file is in it or near it."""
+    with suppress(OSError, ValueError):
+        if location.path and location.path.is_file():
+            relative = Path(os.path.relpath(location.path))
+            ups = relative.parts.count("..")
+            # A way that leads through the root only looks near.
+            if not ups or ups <= min(_MOST_UPS, len(Path.cwd().parts) - 2):
+                return f"{relative.as_posix()}:{location.line}"
+    return f"{location.file}:{location.line}"

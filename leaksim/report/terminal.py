@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 
 from rich.text import Text
 
+from leaksim.report import brief, phrases
+from leaksim.report.folding import SHOWN_KINDS, AtInstruction, Entry, fold, grouped, stories
 from leaksim.report.records import Coverage, Finding, Notice, Report, Site, Verdict
-from leaksim.report.sources import place_of, source_line
+from leaksim.report.sources import line_of, place_of, source_line
 from leaksim.wording import counted, printable
 
 _STYLES = {Verdict.CLEAN: "bold green", Verdict.LEAKING: "bold red", Verdict.INCONCLUSIVE: "bold yellow"}
 _SHOWN_SITES = 3
+_SHOWN_STORIES = 3
+_SHOWN_NOTICES = 10
+_INDENT = " " * 10
 _LONGEST_SOURCE = 160
 
 
@@ -23,64 +28,155 @@ def line(*parts: str | tuple[str, str]) -> Text:
 
 
 def render(report: Report, limit: int | None = None) -> Iterator[Text]:
-    """Shows at most `limit` instructions."""
-    by_address = sorted(report.findings, key=lambda finding: finding.address)
-    groups = [list(group) for _, group in itertools.groupby(by_address, lambda finding: finding.address)]
-    for findings in groups[:limit]:
-        yield from _instruction(findings, report)
+    """Shows at most `limit` entries, each for a source line or a macro. None also unfolds them."""
+    entries = fold(report.findings)
+    for entry in entries[:limit]:
+        yield from render_entry(entry, unfolded=limit is None)
         yield Text()
-    if limit is not None and len(groups) > limit:
-        yield line((f"... and {counted(len(groups) - limit, 'more instruction')}. --all shows them.", "dim"))
+    if hidden := entries[len(entries[:limit]) :]:
+        yield from _hidden(hidden)
         yield Text()
-    for notice in (*report.warnings, *report.doubts):
-        yield from _notice(
-            notice, "warning" if notice in report.warnings or report.findings else "inconclusive"
-        )
-    yield from _summary(report, len(groups))
+    yield from _declassified(report.declassified, limit and _SHOWN_SITES)
+    for alike in grouped(report.warnings, lambda notice: notice.kind):
+        yield from _notices(alike, "warning", limit and _SHOWN_NOTICES)
+    yield from _notices(report.doubts, "warning" if report.findings else "inconclusive", None)
+    yield from _summary(report)
 
 
-def _instruction(findings: Sequence[Finding], report: Report) -> Iterator[Text]:
+def render_entry(entry: Entry, *, unfolded: bool) -> Iterator[Text]:
+    findings, instructions = entry.findings, entry.instructions
     site = findings[0].site
-    where = site.location
     secrets = ", ".join(dict.fromkeys(secret for finding in findings for secret in finding.secrets))
-    function = f" in {where.function}" if where.function else ""
-    yield line((f"{place_of(site)}: ", "bold"), ("leak: ", "bold red"), (f"{secrets}{function}", "bold"))
-    if (source := source_line(where)) is not None:
-        yield line((f"{where.line:>7} | ", "blue"), source.expandtabs(4).strip()[:_LONGEST_SOURCE])
-    yield line((f"{'':>7} | ", "blue"), (f"{site.address:#010x}  ", "dim"), (site.instruction, "cyan"))
-    for caller in where.inlined_in:
-        yield line((f"{'':>7} = inlined in {caller.function} at {caller.file}:{caller.line}", "dim"))
-    for finding in findings:
-        order = f", order {finding.order}" if finding.order > 1 else ""
-        description = report.components.get(finding.component)
+    function = f" in {site.location.function}" if site.location.function else ""
+    count = f" ({len(instructions):,} instructions)" if len(instructions) > 1 else ""
+    label = "value leak: " if findings[0].value_leak else "leak: "
+    yield line((f"{place_of(site)}: ", "bold"), (label, "bold red"), (f"{secrets}{function}", "bold"), count)
+    kinds = [[instruction] for instruction in instructions] if unfolded else entry.kinds
+    shown, quoted = kinds if unfolded else kinds[:SHOWN_KINDS], None
+    mends: set[str] = set()
+    for first, *alike in shown:
+        where = first[0].site.location
+        if (where.file, where.line) != quoted and (source := source_line(where)) is not None:
+            quoted = where.file, where.line
+            yield line((f"{where.line:>7} | ", "blue"), source.expandtabs(4).strip()[:_LONGEST_SOURCE])
+        yield from _instruction(first, len(alike), mends, unfolded)
+    if others := [instruction for kind in kinds[len(shown) :] for instruction in kind]:
+        components = _listed(finding.component for instruction in others for finding in instruction)
+        yield _remark(f"{counted(len(others), 'more instruction')} here, through {components}")
+    if entry.macro:
+        uses = list(dict.fromkeys(place_of(instruction[0].site) for instruction in instructions))[1:]
+        also = f", also used at {_listed(uses)}" if uses else ""
+        yield _remark(f"in the macro {entry.macro.name} of {line_of(entry.macro.definition)}{also}")
+    callers = (instruction[0].site.location.inlined_in for instruction in instructions)
+    chains = list(dict.fromkeys(chain for chain in callers if chain))
+    for chain in chains[:_SHOWN_SITES]:
+        yield _remark("inlined " + ", ".join(f"in {call.function} at {line_of(call)}" for call in chain))
+    if len(chains) > _SHOWN_SITES:
+        yield _remark(f"inlined at {counted(len(chains) - _SHOWN_SITES, 'more place')}")
+
+
+def _instruction(findings: AtInstruction, alike: int, mends: set[str], unfolded: bool) -> Iterator[Text]:
+    site = findings[0].site
+    more = f"  and {alike:,} more like it" if alike else ""
+    yield line(
+        (f"{'':>7} | ", "blue"), (f"{site.address:#010x}  ", "dim"), (site.instruction, "cyan"), (more, "dim")
+    )
+    told = stories(findings)
+    if not unfolded:
+        # Where a value is unmasked, its transitions leak as a matter of course.
+        told = [story for story in told if story[0].value_leak == findings[0].value_leak][:_SHOWN_STORIES]
+    for story in told:
+        yield from _story(story, mends)
+    untold = [finding for finding in findings if not any(finding in story for story in told)]
+    if untold:
+        yield _remark(f"also through {', '.join(map(_component, untold))}")
+
+
+def _story(findings: Sequence[Finding], mends: set[str]) -> Iterator[Text]:
+    """`mends` holds those that the entry has given."""
+    explanation = findings[0].explanation
+    headline = phrases.headline(explanation) if explanation else "'leaksim explain' shows what meets here"
+    yield line((f"{'':>7} = ", "blue"), (headline, "bold" if explanation else "dim"))
+    for alike in grouped(findings, lambda finding: tuple(_particulars(finding))):
+        components = ", ".join(map(_component, alike))
+        yield line(_INDENT, (components, "yellow"), (f"  t = {max(f.t for f in alike):,.1f}", "dim"))
+        yield from (line(_INDENT, "  ", text) for text in _particulars(alike[0]))
+        for finding in alike:
+            if finding.mend and finding.mend not in mends:
+                mends.add(finding.mend)
+                label = f"mend for {finding.component}" if len({f.mend for f in alike}) > 1 else "mend"
+                yield line(_INDENT, (f"  {label}: ", "green"), finding.mend)
+    if explanation and (notes := phrases.notes(explanation)):
+        yield line(_INDENT, (f"note: {'; '.join(notes)}", "dim"))
+
+
+def _particulars(finding: Finding) -> Iterator[str]:
+    told: list[Site | None] = []
+    if finding.explanation:
+        yield from phrases.particulars(finding.explanation)
+        points = finding.explanation.points
+        told = [p.site for p in points] if finding.order > 1 else [p.old.left_by for p in points if p.old]
+    if others := [place_of(source) for source in finding.sources if source not in told]:
+        relation = "first value from" if finding.order == 1 else "together with"
+        yield f"{'at other times, ' * bool(told)}{relation} {_listed(others)}"
+
+
+def _component(finding: Finding) -> str:
+    return finding.component + (f" at order {finding.order}" if finding.order > 1 else "")
+
+
+def _remark(text: str) -> Text:
+    return line((f"{'':>7} = ", "blue"), (text, "dim"))
+
+
+def _listed(texts: Iterable[str]) -> str:
+    distinct = list(dict.fromkeys(texts))
+    more = f" and {len(distinct) - _SHOWN_SITES:,} more" if len(distinct) > _SHOWN_SITES else ""
+    return ", ".join(distinct[:_SHOWN_SITES]) + more
+
+
+def _hidden(entries: Sequence[Entry]) -> Iterator[Text]:
+    sites = [instruction[0].site for entry in entries for instruction in entry.instructions]
+    functions = Counter(site.location.function or "?" for site in sites)
+    where = _listed(f"{function} ({count:,})" for function, count in functions.most_common())
+    yield line((f"... and {counted(len(sites), 'more instruction')}, in {where}. --all shows them.", "dim"))
+
+
+def _declassified(results: Sequence[Finding], limit: int | None) -> Iterator[Text]:
+    if not results:
+        return
+    sites = list({result.address: result.site for result in results}.values())
+    count = f"{counted(len(results), 'result')} at {counted(len(sites), 'instruction')}"
+    yield line(("declassified: ", "bold cyan"), f"{count}, from released outputs and public inputs alone")
+    yield from _sites(sites, limit)
+
+
+def _sites(sites: Sequence[Site], limit: int | None) -> Iterator[Text]:
+    for site in sites[:limit]:
+        yield line(f"  at {place_of(site)}  ", (site.instruction, "cyan"))
+    if limit is not None and len(sites) > limit:
+        yield line((f"  at {len(sites) - limit:,} more", "dim"))
+
+
+def _notices(notices: Sequence[Notice], label: str, limit: int | None) -> Iterator[Text]:
+    for notice in notices[:limit]:
+        yield line((f"{label}: ", "bold yellow"), notice.message)
+        yield from _sites(notice.sites, _SHOWN_SITES)
+    if limit is not None and len(notices) > limit:
         yield line(
-            (f"{'':>7} = ", "blue"),
-            (finding.component, "bold yellow"),
-            f" (t = {finding.t:.1f}{order})",
-            f": {description}" if description else "",
+            (f"{label}: ", "bold yellow"), f"{len(notices) - limit:,} more like these. --all shows them."
         )
-        verb = "first value from" if finding.order == 1 else "together with"
-        yield from _sites(f"{'':>9} {verb}", finding.sources)
 
 
-def _sites(prefix: str, sites: Sequence[Site]) -> Iterator[Text]:
-    for site in sites[:_SHOWN_SITES]:
-        yield line(f"{prefix} {place_of(site)}  ", (site.instruction, "cyan"))
-    if len(sites) > _SHOWN_SITES:
-        yield line((f"{prefix} {len(sites) - _SHOWN_SITES} more", "dim"))
-
-
-def _notice(notice: Notice, label: str) -> Iterator[Text]:
-    yield line((f"{label}: ", "bold yellow"), notice.message)
-    yield from _sites("  at", notice.sites)
-
-
-def _summary(report: Report, instructions: int) -> Iterator[Text]:
+def _summary(report: Report) -> Iterator[Text]:
     outcome = "nothing was found, but a pass would mean nothing"
     if report.findings:
+        instructions = len({finding.address for finding in report.findings})
         outcome = f"{counted(len(report.findings), 'finding')} at {counted(instructions, 'instruction')}"
     elif not report.doubts:
         outcome = "no finding"
+    if accepted := brief.accepted(report):
+        outcome += f" (besides {accepted})"
     yield line((f"{report.verdict}: ", _STYLES[report.verdict]), (f"{outcome} in {report.scenario}", "bold"))
     yield line(
         f"  model {report.model}, order {report.order}, {counted(report.traces, 'trace')} in "

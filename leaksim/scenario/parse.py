@@ -30,7 +30,7 @@ _KEYS = (
     *("format", "description", "elf", "build", "core", "base", "model", "components", "order", "traces"),
     *("expect", "entry", "args", "calls", "inputs", "outputs", "vectors", "buffers", "globals", "memory"),
     *("devices", "stubs", "window", "python", "reference", "stack", "instruction_limit", "extends"),
-    *("matrix", "waivers"),
+    *("matrix", "waivers", "checkpoints"),
 )
 _VERDICTS = ("clean", "leaking", "inconclusive")
 
@@ -79,6 +79,7 @@ def parse_scenario(table: Table, name: str, path: Path | None, firmware: Path | 
         stack=values.size(table.get("stack", DEFAULT_STACK_BYTES)),
         instruction_limit=table.get("instruction_limit", DEFAULT_INSTRUCTIONS).integer(1, MAX_INSTRUCTIONS),
         matrix=review.read_matrix(table, lambda item: model_of(item, folder), _compiler),
+        checkpoints=variables.read_checkpoints(table.table("checkpoints"), table.table("inputs")),
         waivers=tuple(map(review.read_waiver, table.tables("waivers"))),
     )
     _check_names(table, scenario)

@@ -18,6 +18,7 @@ FORMAT = 1
 MAX_DATA_BYTES = 1 << 20
 """For all shares of all inputs together, and again for the outputs."""
 MAX_SHARES = 64
+MAX_CHECKPOINT_BYTES = 4096
 MAX_MEMORY_BYTES = 256 << 20
 """For stack, buffers and extra memory together."""
 MAX_SOURCES = 32
@@ -129,6 +130,13 @@ class Output(Variable):
     decode: str | None
     stored: int | None
     """How many bytes `decode` gets from each place."""
+
+
+@dataclass(frozen=True, slots=True)
+class Checkpoint(Variable):
+    """Shared state that gives names to later values, each time that the instruction `when` is reached."""
+
+    when: Pointer
 
 
 @dataclass(frozen=True, slots=True)
@@ -287,6 +295,7 @@ class Scenario:
     instruction_limit: int
     matrix: Matrix = Matrix()
     waivers: tuple[Waiver, ...] = ()
+    checkpoints: tuple[Checkpoint, ...] = ()
 
     @property
     def hooked(self) -> tuple[str, ...]:

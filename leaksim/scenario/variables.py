@@ -10,8 +10,10 @@ from typing import Any
 from leaksim.errors import suggestion
 from leaksim.scenario import values
 from leaksim.scenario.records import (
+    MAX_CHECKPOINT_BYTES,
     MAX_DATA_BYTES,
     MAX_SHARES,
+    Checkpoint,
     Input,
     Output,
     Pointer,
@@ -78,6 +80,20 @@ def read_outputs(tables: Table, inputs: Table, buffers: Collection[str]) -> tupl
         )
     _check_total(tables, outputs)
     return tuple(outputs)
+
+
+def read_checkpoints(tables: Table, inputs: Table) -> tuple[Checkpoint, ...]:
+    checkpoints = []
+    for name, item in tables.items():
+        table = item.table().only("when", *_SHAPE_KEYS, "at")
+        source = table.data.get("at", name)
+        if isinstance(source, str) and source in inputs and "encode" not in inputs.table(source):
+            item = _in_place_of(inputs.table(source), source, table)
+        elif "at" not in table:
+            raise table.error("say where the shares are at that point, with 'at'.")
+        checkpoints.append(Checkpoint(**_common(name, item), when=values.pointer(table["when"])))
+    _check_total(tables, checkpoints, MAX_CHECKPOINT_BYTES)
+    return tuple(checkpoints)
 
 
 def read_vector(table: Table, inputs: Sequence[Input], outputs: Sequence[Output]) -> Vector:
@@ -180,7 +196,7 @@ def _values(table: Table, variables: Sequence[Variable]) -> Mapping[str, bytes]:
     return {v.name: _value(table[v.name], v) for v in variables if v.name in table}
 
 
-def _check_total(tables: Table, variables: Sequence[Variable]) -> None:
+def _check_total(tables: Table, variables: Sequence[Variable], limit: int = MAX_DATA_BYTES) -> None:
     total = sum(variable.bytes * variable.shares for variable in variables)
-    if total > MAX_DATA_BYTES:
-        raise tables.error(f"their shares take {total:,} bytes, and the limit is {MAX_DATA_BYTES:,}.")
+    if total > limit:
+        raise tables.error(f"their shares take {total:,} bytes, and the limit is {limit:,}.")

@@ -1,0 +1,74 @@
+"""An explanation in plain words, for every rendering."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from leaksim.report.records import Explanation, Point, Value
+from leaksim.report.sources import place_of
+from leaksim.wording import counted
+
+
+def subject(value: Value) -> str:
+    """Its name, or else where it is."""
+    return value.name or (value.place if " " in value.place else f"the value in {value.place}")
+
+
+def meeting(point: Point) -> str:
+    """As `x.share0 meets x.share1`, or the lone value of a weight."""
+    old, new = point.old, point.new
+    if old is None:
+        return subject(new)
+    if not old.name and not new.name and old.place == new.place:
+        return f"{subject(new)} meets the one before it"
+    return f"{subject(old)} meets {subject(new)}"
+
+
+def origin(value: Value) -> str:
+    """As `r4, from adder.S:10 (mov r4, r0)`."""
+    if value.left_by:
+        return f"{value.place}, from {place_of(value.left_by)} ({value.left_by.instruction})"
+    return f"{value.place}, " + (f"from the input {value.input}" if value.input else "there from the start")
+
+
+def exposure(explanation: Explanation) -> str:
+    """As `exposes key[3] (32 bits)`."""
+    if explanation.bits is None:
+        return "depends on the secret, though no single bit gives it away"
+    bits = counted(explanation.bits, "bit")
+    return f"exposes {explanation.exposed} ({bits})" if explanation.exposed else f"exposes {bits}"
+
+
+def headline(explanation: Explanation) -> str:
+    """The whole leak in one sentence, without its full stop."""
+    *earlier, last = explanation.points
+    if earlier:
+        points = len(set(explanation.points))
+        together = f"the combination of {points} points" if points > 1 else "the spread of one point"
+        return f"{together} {exposure(explanation)}"
+    return f"{meeting(last)}{', which' if last.old else ''} {exposure(explanation)}"
+
+
+def sentences(explanation: Explanation) -> list[str]:
+    """All of it but the mend, a line each."""
+    return [headline(explanation), *particulars(explanation), *notes(explanation)]
+
+
+def particulars(explanation: Explanation) -> Iterator[str]:
+    """Each point of a higher order, or else where the first value came from."""
+    for point in dict.fromkeys(explanation.points):
+        if len(explanation.points) > 1:
+            yield f"{place_of(point.site)} ({point.site.instruction}), {point.component}: {meeting(point)}"
+        elif point.old:
+            yield f"first value: {origin(point.old)}"
+
+
+def notes(explanation: Explanation) -> list[str]:
+    """Why a value has no name, and what the names mean."""
+    values = [value for point in explanation.points for value in (point.old, point.new) if value]
+    places = list(dict.fromkeys(value.place for value in values if not value.name))
+    verb = "is" if len(places) == 1 else "are"
+    unnamed = (
+        [f"{' and '.join(places)} {verb} {explanation.unnamed}"] if explanation.unnamed and places else []
+    )
+    return [*unnamed, *explanation.legend]
