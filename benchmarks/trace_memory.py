@@ -26,9 +26,7 @@ def main() -> None:
     parser.add_argument("--traces", type=int, default=2048, help="of the smaller file")
     parser.add_argument("--formats", nargs="+", default=["npz", "npy", "h5", "trs"])
     arguments = parser.parse_args()
-    print(
-        "| Command | Format | Peak MB | With ten times the traces | Ratio | CPU seconds for each further GB |"
-    )
+    print("| Command | Format | Peak MB | With ten times the traces | Ratio | CPU s per GB |")
     print("|---|---|---|---|---|---|")
     for suffix in arguments.formats:
         with tempfile.TemporaryDirectory() as folder:
@@ -52,9 +50,8 @@ def main() -> None:
             )
         for name, few, many in (("trace", small[0], large[0]), ("tvla", small[1], large[1])):
             cost = (many[1] - few[1]) / (large[2] - small[2]) * 1e9
-            print(
-                f"| `{name}` | .{suffix} | {few[0]:.0f} | {many[0]:.0f} | {many[0] / few[0]:.2f} | {cost:.1f} |"
-            )
+            peaks = f"{few[0]:.0f} | {many[0]:.0f} | {many[0] / few[0]:.2f}"
+            print(f"| `{name}` | .{suffix} | {peaks} | {cost:.1f} |")
 
 
 if __name__ == "__main__":

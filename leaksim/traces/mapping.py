@@ -14,7 +14,8 @@ from leaksim.traces.arrays import Found, Stored, in_memory, reading
 from leaksim.traces.formats.detect import read_values
 
 _TRACE_NAMES = ("traces", "trace", "waves", "wave", "samples", "power", "trace_array")
-_OURS = (layout.INPUT, layout.SHARES, layout.STREAM, layout.OUTPUT, layout.CLASS, layout.FIXED)
+_OURS = (layout.INPUT, layout.SHARES, layout.STREAM, layout.OUTPUT)
+_LABELS = (layout.CLASS, layout.FIXED)
 _SLICED = re.compile(r"(.*)\[(\d*):(\d*)\]")
 _SHOWN_ARRAYS = 12
 
@@ -45,12 +46,12 @@ class Catalogue:
         return {
             name: fitted
             for name, stored in self._short_names().items()
-            if (fitted := _for_each_trace(stored, count))
+            if (fitted := _for_each_trace(name, stored, count))
         }
 
     def of_other_length(self, count: int) -> str | None:
         for name, stored in self._short_names().items():
-            if name.startswith(_OURS) and stored.shape[0] != count:
+            if (name.startswith(_OURS) or name in _LABELS) and stored.shape[0] != count:
                 return f"'{name}' has {stored.shape[0]:,} rows"
         return None
 
@@ -63,7 +64,7 @@ class Catalogue:
     def _source(self, name: str, source: str, count: int | None = None) -> Stored:
         arrays = {**self._found.arrays, **self._short_names()}
         if stored := arrays.get(source.lstrip("/")):
-            return (count and _for_each_trace(stored, count)) or stored
+            return _for_each_trace(name, stored, count) or stored
         if source in self._found.refused:
             raise LeaksimError(f"'{source}' cannot be used: {self._found.refused[source]}.")
         if sliced := _SLICED.fullmatch(source):
@@ -79,7 +80,7 @@ class Catalogue:
         if Path(source).is_file():
             with reading(Path(source)):
                 stored = read_values(Path(source), self._stack)
-            return (count and _for_each_trace(stored, count)) or stored
+            return _for_each_trace(name, stored, count) or stored
         hint = suggestion(source, arrays) or f" It has {self._listing()}."
         raise LeaksimError(f"'{source}', given for {name}, is neither one of its arrays nor a file.{hint}")
 
@@ -113,9 +114,13 @@ class Catalogue:
         return ", ".join(shown[:_SHOWN_ARRAYS]) + ", ..." * (len(shown) > _SHOWN_ARRAYS) or "no arrays"
 
 
-def _for_each_trace(stored: Stored, count: int) -> Stored | None:
+def _for_each_trace(name: str, stored: Stored, count: int | None) -> Stored | None:
+    if count is None or (name == layout.ADDRESS and len(stored.shape) == 1):
+        return None
     if stored.shape[0] == count:
         return stored
+    if name in _LABELS:
+        return None
     if len(stored.shape) == 2 and stored.shape[0] == 1:
         return Stored(
             (count, stored.shape[1]), stored.dtype, lambda a, b: np.repeat(stored.whole(), b - a, axis=0)

@@ -63,7 +63,7 @@ def _panel(axes: Axes, result: Assessment, order: int) -> None:
     for peak in result.peaks:
         height = float(t[peak.input_class, peak.sample])
         across, up = peak.sample / t.shape[1], height / top
-        crowded = any(abs(across - x) < 0.25 and abs(up - y) < 0.25 for x, y in labelled)
+        crowded = any(abs(across - x) < 0.25 and abs(up - y) < 0.6 for x, y in labelled)
         if peak.order != order or abs(peak.t) <= threshold or crowded or len(labelled) == _LABELLED_PEAKS:
             continue
         labelled.append((across, up))
@@ -75,6 +75,7 @@ def _panel(axes: Axes, result: Assessment, order: int) -> None:
             textcoords="offset points",
             horizontalalignment="left" if across < 0.1 else "right" if across > 0.9 else "center",
             fontsize=8,
+            bbox={"facecolor": "white", "alpha": 0.85, "linewidth": 0, "pad": 1},
             parse_math=False,
         )
 

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import NormalDist
 
 import numpy as np
 from numpy.typing import NDArray
@@ -96,6 +97,8 @@ def assess(
         doubts.append(f"a group has {fewest:,} traces, and a pass at order {order} needs {needed:,} in each.")
     elif not largest:
         doubts.append("no sample differs between any two traces. Check the probe and the model.")
+    if layout.ADDRESS in file.arrays:
+        doubts.append("the timing varies between traces, which can hide a leak. 'leaksim run' aligns them.")
     verdict = Verdict.LEAKING if leaking else Verdict.INCONCLUSIVE if doubts else Verdict.CLEAN
     return Assessment(
         file.path,
@@ -108,7 +111,7 @@ def assess(
         _peaks(file, t),
         verdict,
         tuple(doubts),
-        _notes(file, sizes, order),
+        _notes(sizes, order, limit if verdict is Verdict.CLEAN else None),
     )
 
 
@@ -130,10 +133,12 @@ def _chance(tests: int, group: int) -> float:
     return math.sqrt(group * math.expm1(z * z / (freedom - 0.5)))
 
 
-def _notes(file: TraceFile, sizes: Sequence[tuple[int, int]], order: int) -> tuple[str, ...]:
+def _notes(sizes: Sequence[tuple[int, int]], order: int, passed_at: float | None) -> tuple[str, ...]:
     notes = []
-    if layout.ADDRESS in file.arrays:
-        notes.append("the timing varies between traces, which dilutes a leak. 'leaksim run' aligns them.")
+    if passed_at:
+        error = max(math.sqrt(1 / fixed + 1 / random) for fixed, random in sizes if fixed)
+        reach = (passed_at + NormalDist().inv_cdf(0.99)) * error
+        notes.append(f"means that differ by {reach:.2g} standard deviations would show in 99% of files.")
     if missing := sum(not any(size) for size in sizes):
         notes.append(f"{missing} of the {len(sizes)} classes have no traces in this file.")
     if order > 1:

@@ -43,6 +43,9 @@ LAYOUTS = {
     ),
     "columns": lines(np.c_[TIMES, TRACES.T]),
     "columns with units": lines(np.c_[TIMES, TRACES.T], f"Time,{named('Channel ', 11)}", "(s)" + ",(V)" * 11),
+    "columns in reverse": lines(
+        np.c_[TIMES, TRACES.T][:, ::-1], ",".join(f"ch{10 - n}" for n in range(11)) + ",t"
+    ),
     "columns without times": lines(TRACES.T, named("trace_", 11)),
 }
 
@@ -125,6 +128,8 @@ def test_a_first_column_that_counts_is_ambiguous(tmp_path):
         (",2,3\n4.5,5,6\n7,8,9\n", "line 1, column 1 has nothing"),
         ("1.5,2,3\n4,9.9E+37,6\n7,8,9\n", "line 2, column 2"),
         ("1.5,2,3\n4,5,6\nsecond run\n7,8,9\n", "line 3"),
+        ("a,b,c\nsome,2,3\n4.5,5,6\n7,8,9\n", "line 2, column 1 has 'some'"),
+        ("ca. 1,2,3\n4.5,5,6\n7,8,9\n", "line 1, column 1"),
         ("only,words\n", "no rows of numbers"),
         ("\1\2\3\0\0\0", "not text"),
     ],

@@ -84,6 +84,7 @@ def test_round_trip(scenario, tmp_path, monkeypatch, suffix, more):
             np.vstack([file.read("traces", *rows) for rows in file.chunks(7)]), expected.traces
         )
         assert np.array_equal(file.read("address") if more else file.address, expected.address)
+        assert ("address" in file.arrays) == bool(more)
         assert file.description.firmware_sha256 == harness.setup.image.sha256
         batch = batch_of(file, harness, 10, 20)
         assert np.array_equal(batch.shares["x"], expected.shares["x"][10:20])

@@ -74,6 +74,8 @@ def test_verdicts_on_simulated_traces(overwriting, tmp_path):
     path = tmp_path / "t.npz"
     leaksim.trace(overwriting, path, model="hw", traces=8192, jobs=1)
     assert assessed(path).verdict == "clean"
+    leaksim.trace(overwriting, path, model="hw", traces=8192, jitter=1, jobs=1)
+    assert assessed(path).verdict == "inconclusive"
     leaksim.trace(overwriting, path, model="hw", traces=640, jobs=1)
     assert assessed(path).verdict == "inconclusive"
     leaksim.trace(
@@ -81,7 +83,7 @@ def test_verdicts_on_simulated_traces(overwriting, tmp_path):
     )
     varying = assessed(path)
     assert (varying.verdict, varying.peaks[0].instruction.text) == ("leaking", "eors r2, r0")
-    assert "timing varies" in varying.notes[0]
+    assert "timing varies" in varying.doubts[0]
 
 
 def test_second_order_and_constant_groups(tmp_path):
@@ -116,5 +118,8 @@ def test_groups_of_foreign_files(tmp_path):
         assert assessed(tmp_path / "t.npz", fixed=source).t.min() > 10
     with pytest.raises(LeaksimError, match=r"Add --groups .* It has plaintext, label"):
         assessed(tmp_path / "t.npz")
+    np.save(tmp_path / "short.npy", FIXED[1:])
+    with pytest.raises(LeaksimError, match="has 1,199 rows"):
+        assessed(tmp_path / "t.npz", fixed=str(tmp_path / "short.npy"))
     with pytest.raises(LeaksimError, match="1,200 distinct values"):
         assessed(tmp_path / "t.npz", fixed="traces")

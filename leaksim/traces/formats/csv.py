@@ -19,8 +19,7 @@ from leaksim.traces.formats.csv_table import Table, read_table
 from leaksim.traces.formats.csv_text import cells_of, lines_of
 from leaksim.traces.layout import TRACES
 
-SUFFIXES = (".csv", ".tsv", ".txt")
-
+_SUFFIXES = (".csv", ".tsv", ".txt")
 _TIME = re.compile(r"(?i)(time|zeit|temps|t|x|x-axis|s|seconds?|sample|point)s?( ?(no\.?|index|number))?")
 _SERIES = re.compile(r"(?i)(trace|wave(form)?|wfm|ch(an(nel)?)?|c|segment|acq(uisition)?)\W*#?")
 _HEX = re.compile(r"(?i)(0x)?[0-9a-f]+")
@@ -38,20 +37,24 @@ def _file(path: Path, store: IO[bytes]) -> Found:
     table = read_table(path, store)
     numbers = _mapped(store, (table.rows, len(table.names)))
     names = [_plain(name) for name in table.names]
-    has_time, is_counted = _has_time(numbers, names), _rises_evenly(numbers[:, 0])
+    time = _time_column(numbers, names)
+    is_counted = time is None and len(names) > 1 and _rises_evenly(numbers[:, 0])
+    values = [n for n in range(is_counted, len(names)) if n != time]
     stems = [re.sub(r"[\d_ ]+", "#", name) for name in names]
-    stem = Counter(stems[has_time or is_counted :] or stems).most_common(1)[0][0]
-    first = int(len(names) > 1 and (has_time or is_counted))
-    samples = [n for n in range(first, len(names)) if has_time or "#" not in stem or stems[n] == stem]
+    stem = Counter(stems[n] for n in values).most_common(1)[0][0]
+    samples = [n for n in values if time is not None or "#" not in stem or stems[n] == stem]
+    if all(stems[n] == stem for n in samples) and not any(re.search(r"\d[.,e]|-\d", name) for name in names):
+        samples.sort(key=lambda n: _numbers_in(names[n]))
     others = sorted({*range(len(names))} - {*samples})
-    by_row = numbers[1:] if not first and not any(names) and _rises_evenly(numbers[0]) else numbers
+    under_times = not others and not any(names) and table.rows > 1 and _rises_evenly(numbers[0])
+    by_row = numbers[1:] if under_times else numbers
     arrays = {
         **{_plain(name): in_memory(np.array(text)) for name, text in table.texts.items()},
         **{names[n]: in_memory(numbers[:, n]) for n in others if names[n]},
         "rows": in_memory(by_row).through(lambda rows: rows[:, samples]),
         "columns": Stored((len(samples), table.rows), numbers.dtype, lambda a, b: numbers[:, samples[a:b]].T),
     }
-    if has_time or len(samples) == 1 or _SERIES.fullmatch(stem):
+    if time is not None or len(samples) == 1 or _SERIES.fullmatch(stem):
         return Found({TRACES: arrays["columns"], **arrays})
     if is_counted and stem in ("", "#") and names[0] in ("", "index") and not others[1:] and not table.texts:
         reason = "its first column may count traces or samples. Add --map traces=rows or --map traces=columns"
@@ -75,8 +78,12 @@ def _folder(folder: Path, store: IO[bytes]) -> Found:
     numbers = _mapped(store, (len(files), tables[0].rows, len(names)))
     if tables[0].rows == 1:
         return Found({TRACES: in_memory(numbers[:, 0])})
-    start = int(len(names) > 1 and (_has_time(numbers[0], names) or _rises_evenly(numbers[0, :, 0])))
-    channels = {names[n] or f"column{n + 1}": in_memory(numbers[:, :, n]) for n in range(start, len(names))}
+    time = _time_column(numbers[0], names)
+    if time is None and len(names) > 1 and _rises_evenly(numbers[0, :, 0]):
+        time = 0
+    if len(set(names)) < len(names):
+        names = [f"column{n + 1}" for n in range(len(names))]
+    channels = {name: in_memory(numbers[:, :, n]) for n, name in enumerate(names) if n != time}
     if len(channels) == 1:
         return Found({TRACES: next(iter(channels.values()))})
     reason = f"its files have several channels. Add --map traces=CHANNEL, with one of {', '.join(channels)}"
@@ -88,13 +95,13 @@ def _numbered_files(folder: Path) -> list[Path]:
     files = [
         path
         for path in folder.iterdir()
-        if path.suffix.lower() in SUFFIXES and re.search(r"\d", path.stem) and not path.name.startswith(".")
+        if path.suffix.lower() in _SUFFIXES and re.search(r"\d", path.stem) and not path.name.startswith(".")
     ]
     if not files:
         raise LeaksimError(
             "the folder has no numbered CSV files. For a ChipWhisperer project, name its .cwp."
         )
-    files.sort(key=lambda path: ([int(digits) for digits in re.findall(r"\d+", path.stem)], path.name))
+    files.sort(key=lambda path: (_numbers_in(path.stem), path.name))
     # The number of a channel, as in C2_00017, is part of a series' name.
     series = {re.sub(r"\b(ch?\d)(?=\D+\d)|\d+", r"\1#", path.stem.lower()): path.name for path in files}
     if len(series) > 1:
@@ -117,11 +124,19 @@ def _plain(name: str) -> str:
     return re.sub(r"\s*[(\[].*[)\]]$", "", name.lstrip("# ")).lower() or name.lower()
 
 
-def _has_time(numbers: NDArray[np.float64], names: Sequence[str]) -> bool:
-    first = numbers[:, 0]
-    if len(names) == 1 or first[-1] <= first[0] or (np.diff(first) < 0).any():
-        return False
-    return bool(_TIME.fullmatch(names[0]) or (_rises_evenly(first) and (first != np.rint(first)).any()))
+def _numbers_in(name: str) -> list[int]:
+    return [int(digits) for digits in re.findall(r"\d+", name)]
+
+
+def _time_column(numbers: NDArray[np.float64], names: Sequence[str]) -> int | None:
+    """Known by its name or, as the first column, by fractions that rise evenly."""
+    for n, name in enumerate(names if len(names) > 1 else ()):
+        column = numbers[:, n]
+        if _TIME.fullmatch(name) and column[-1] > column[0] and (np.diff(column) >= 0).all():
+            return n
+        if n == 0 and _rises_evenly(column) and (column != np.rint(column)).any():
+            return n
+    return None
 
 
 def _rises_evenly(values: NDArray[np.float64]) -> bool:

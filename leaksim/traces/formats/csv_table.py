@@ -43,7 +43,7 @@ def read_table(path: Path, output: IO[bytes]) -> Table:
         cells = cells_of(line, dialect.delimiter)
         values = _values(cells, dialect)
         if not rows and (_counts_columns(cells, dialect) or values is None):
-            if _is_title(cells, dialect):
+            if _is_title(cells, header, dialect):
                 titles.add(tuple(cells))
                 if len(cells) > columns[-1] and _names_columns(cells, header, dialect):
                     header = cells[: max(n for n, cell in enumerate(cells) if cell) + 1]
@@ -84,12 +84,15 @@ def _counts_columns(cells: Sequence[str], dialect: Dialect) -> bool:
     return len(names) >= max(len(dialect.columns) // 2, 4) and names in (counts[:-1], counts[1:])
 
 
-def _is_title(cells: Sequence[str], dialect: Dialect) -> bool:
+def _is_title(cells: Sequence[str], header: Sequence[str], dialect: Dialect) -> bool:
     """As opposed to a first row of data in which a value is missing."""
     own = [cells[n] for n in dialect.columns if n < len(cells)]
     if _counts_columns(cells, dialect) or not any(_looks_like_data(cell) for cell in own if cell):
         return True
-    return not _looks_like_data(own[0])
+    # Settings have a name and then numbers too, but come before the header.
+    is_full = len(own) == len(dialect.columns) and all(map(is_number, own[1:]))
+    is_spoilt = is_full and (len(header) > dialect.columns[-1] or re.search(r"\b\d", own[0]))
+    return not (_looks_like_data(own[0]) or is_spoilt)
 
 
 def _looks_like_data(cell: str) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import codecs
 import csv
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -18,7 +19,7 @@ _SAMPLE_LINES = 400
 _SAMPLE_CHARACTERS = 1 << 18
 _FEWEST_LINES = 40
 """However long they are, so that the sample reaches beyond any titles."""
-_PLAIN = str.maketrans({"\u2212": "-", "\u2013": "-", "\xa0": " ", "\u202f": " ", "\ufeff": "", "\x1a": ""})
+_PLAIN = str.maketrans({"\u2212": "-", "\u2013": "-", "\ufeff": "", "\x1a": ""})
 _NUMBER = re.compile(r"[-+]?(?!\d{16,}$)(\d+([.,' ]\d{3})*([.,]\d+|\.)?|[.,]\d+)([eE][-+]?\d{1,3})?")
 """A long run of digits is hex."""
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
@@ -44,7 +45,11 @@ def lines_of(path: Path) -> Iterator[str]:
                 raise LeaksimError(
                     "it is not text. Export the traces as CSV, or give the file its real suffix."
                 )
-            yield line if line.isascii() and "\x1a" not in line else line.translate(_PLAIN)
+            yield (
+                line
+                if line.isascii() and "\x1a" not in line
+                else unicodedata.normalize("NFKC", line).translate(_PLAIN)
+            )
 
 
 def _opened(path: Path) -> TextIO:
