@@ -8,6 +8,8 @@ from importlib import import_module
 from leaksim.errors import LeaksimError, suggestion
 
 SUBCOMMANDS = {
+    "firmware": "wrap a scenario's code in a harness for a board",
+    "capture": "record traces from a board",
     "compare": "say which findings a capture confirms, and where else the board leaks",
     "fit": "fit a model's weights to a capture",
 }

@@ -1,0 +1,37 @@
+"""`leaksim hil compare`"""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+
+from leaksim.cli import arguments as shared
+from leaksim.cli.console import progress_bar, show
+from leaksim.cli.hil.captures import add_captures, check_outputs, opened
+from leaksim.hil.compare.comparison import compare
+from leaksim.hil.compare.json_report import comparison_json
+from leaksim.hil.compare.terminal import render_comparison
+from leaksim.output import write_text
+
+_SHOWN = 50
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = (
+        "Exit codes: 0 the board is clean, 1 it leaks, 2 could not run, 3 not aligned or no groups."
+    )
+    add_captures(parser)
+    parser.add_argument("--traces", type=shared.count, metavar="N", help="for the simulation's own test")
+    group = parser.add_argument_group("output")
+    group.add_argument("--json", type=Path, metavar="FILE", help="write the comparison as JSON")
+    group.add_argument("--all", action="store_true", help=f"show more than {_SHOWN} findings")
+
+
+def execute(arguments: argparse.Namespace) -> int:
+    check_outputs(arguments, arguments.json)
+    with opened(arguments) as bench, progress_bar() as progress:
+        comparison = compare(bench.simulator, bench.options, bench.capture, progress, bench.score_on)
+    show(render_comparison(comparison, None if arguments.all else _SHOWN))
+    if arguments.json:
+        write_text(arguments.json, comparison_json(comparison))
+    return comparison.verdict.exit_code

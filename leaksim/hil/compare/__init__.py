@@ -1,0 +1,1 @@
+"""Aligns a capture to the instructions, and judges the findings by it."""

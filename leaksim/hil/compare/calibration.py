@@ -1,0 +1,141 @@
+"""Aligns a capture: draws some of its traces, fits on a part of them, and scores on the rest."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from leaksim.harness.layout import Words
+from leaksim.hil.compare.align import Anchors, Observations, audible, find_anchors
+from leaksim.hil.compare.arrays import Floats, Indices, centred, varying
+from leaksim.hil.compare.capture import Capture
+from leaksim.hil.compare.jitter import Template, find_template
+from leaksim.hil.compare.predictions import Predictor, Route
+from leaksim.hil.compare.score import Pair, Score, score
+from leaksim.hil.compare.timetable import Timetable, timetable_of
+
+_TRACES = (192, 4096)
+_VALUES = 16 << 20
+"""Samples and steps of all drawn traces."""
+_HELD_OUT = 3
+"""One trace in so many."""
+_FEWEST_FREE = 12
+_JITTERED_SHARE = 0.02
+_JITTER_GAIN = 1.02
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    """Some traces, in memory, by group."""
+
+    traces: Floats
+    """[trace, sample]"""
+    rows: Words
+    groups: Indices
+
+    @property
+    def freedom(self) -> int:
+        return len(self.groups) - len(np.unique(self.groups))
+
+    def part(self, chosen: Indices) -> Sample:
+        chosen = chosen[np.argsort(self.groups[chosen], kind="stable")]
+        return Sample(self.traces[chosen], self.rows[chosen], self.groups[chosen])
+
+    def steadied(self, template: Template | None) -> Sample:
+        return (
+            replace(self, traces=template.moved(self.traces, template.shifts(self.traces)))
+            if template
+            else self
+        )
+
+    def observed(self, predictor: Predictor, route: Route) -> Observations:
+        def predict(steps: slice, mixes: Floats) -> Floats:
+            return centred(predictor.predict(self.rows, route, steps, mixes), self.groups)
+
+        measured = centred(self.traces.T, self.groups)
+        return Observations(measured, predict, len(predictor.names), len(route), self.freedom)
+
+
+@dataclass(frozen=True, slots=True)
+class Calibration:
+    """An alignment that was fitted and scored. It may have been refused."""
+
+    anchors: Anchors
+    table: Timetable
+    score: Score
+    fitted: Observations
+    predicted: Floats
+    """[step, fitted trace], under the anchors' weights."""
+
+
+@dataclass(frozen=True, slots=True)
+class Attempt:
+    route: Route
+    components: Sequence[str]
+    fitted: Sample
+    fresh: Sample
+    """Both without jitter."""
+    template: Template | None = None
+    """None where taking out jitter did not help."""
+    jitter: int = 0
+    """From the earliest trigger to the latest, in samples."""
+    calibration: Calibration | None = None
+    refusal: str | None = None
+
+
+def draw(capture: Capture, steps: int) -> Sample:
+    """Traces from all over the capture, in a random order."""
+    count = min(int(np.clip(_VALUES // (capture.samples + steps), *_TRACES)), capture.count)
+    numbers = np.sort(np.random.default_rng(0).choice(capture.count, count, replace=False))
+    parts = []
+    for first, chunk in capture.chunks():
+        rows = chunk.batch.rows
+        chosen = numbers[(numbers >= first) & (numbers < first + len(rows))] - first
+        groups = np.zeros_like(chosen) if chunk.groups is None else chunk.groups[chosen]
+        parts.append((chunk.signals[:, chosen].sum(axis=0, dtype=np.float32), rows[chosen], groups))
+    return Sample(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def attempt(capture: Capture, predictor: Predictor, other: Capture | None = None) -> Attempt:
+    """With `other`, the fit has all drawn traces, and the score those of the other capture."""
+    steps = len(predictor.route(capture.read(0, 1).batch.rows))
+    drawn = draw(capture, steps)
+    order = np.random.default_rng(1).permutation(len(drawn.rows))
+    if other:
+        fitted, fresh = drawn.part(order), draw(other, steps)
+        fresh = fresh.part(np.arange(len(fresh.rows)))
+    else:
+        fresh, fitted = map(drawn.part, np.split(order, [len(order) // _HELD_OUT]))
+    del drawn
+    route = predictor.route(np.concatenate([fitted.rows, fresh.rows]))
+    result = Attempt(route, predictor.names, fitted, fresh)
+    if min(fitted.freedom, fresh.freedom) < _FEWEST_FREE:
+        return replace(result, refusal="there are too few traces to fit an alignment and to score it")
+    if not len(route):
+        return replace(result, refusal="no instruction runs in every trace")
+
+    anchors = find_anchors(fitted.observed(predictor, route))
+    template = find_template(fitted.traces)
+    shifts = template.shifts(fitted.traces)
+    if np.mean(shifts != np.median(shifts)) > _JITTERED_SHARE:
+        # In noise a template finds shifts where there are none, so they have to prove their worth.
+        steady = replace(fitted, traces=template.moved(fitted.traces, shifts))
+        better = find_anchors(steady.observed(predictor, route))
+        if better and (not anchors or better.evidence > _JITTER_GAIN * anchors.evidence):
+            spread = int(np.ptp(np.quantile(shifts, [0.01, 0.99], method="nearest")))
+            anchors = better
+            result = Attempt(route, predictor.names, steady, fresh.steadied(template), template, spread)
+    if anchors is None:
+        return replace(result, refusal="no sample follows a simulated value")
+    observed = (sample.observed(predictor, route) for sample in (result.fitted, result.fresh))
+    calibration = calibrate(anchors, route.timings, *observed)
+    return replace(result, calibration=calibration, refusal=calibration.score.refusal)
+
+
+def calibrate(anchors: Anchors, timings: Floats, fitted: Observations, fresh: Observations) -> Calibration:
+    old, new = (Pair(seen.weighted(anchors.weights), seen.measured, seen.freedom) for seen in (fitted, fresh))
+    is_audible = varying(audible(old.predicted))
+    table = timetable_of(anchors, timings, is_audible, len(fitted.measured))
+    return Calibration(anchors, table, score(table, is_audible, old, new), fitted, old.predicted)

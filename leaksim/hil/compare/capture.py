@@ -1,0 +1,88 @@
+"""What a comparison needs of a capture, wherever it comes from."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from leaksim.errors import LeaksimError
+from leaksim.harness.harness import Harness
+from leaksim.harness.inputs import Batch
+from leaksim.hil.compare.arrays import Floats, Indices
+from leaksim.traces import layout
+from leaksim.traces.layout import Description
+from leaksim.traces.read import TraceFile
+from leaksim.traces.replay import batch_of
+
+POWER = "power"
+_MOST_CLASSES = 256
+_CHUNK_VALUES = 1 << 21
+_CHUNK_TRACES = (32, 2048)
+
+
+@dataclass(frozen=True, slots=True)
+class Chunk:
+    """Consecutive traces."""
+
+    signals: Floats
+    """[channel, trace, sample]"""
+    batch: Batch
+    groups: Indices | None
+    """[trace]: 2n for the fixed group of class n, and 2n + 1 for its random group."""
+
+
+@dataclass(frozen=True, slots=True)
+class Capture:
+    name: str
+    count: int
+    samples: int
+    read: Callable[[int, int], Chunk]
+    """From a start to a stop. Each pass reads forwards."""
+    description: Description | None = None
+    simulated: bool = False
+    channels: tuple[str, ...] = (POWER,)
+    """Each is tested on its own. An alignment is fitted to their sum."""
+    steps: Indices | None = None
+    """[sample]: the step that runs then, counted from the window's first instruction, or -1 for none.
+    A step's samples are consecutive. With this, no alignment is fitted."""
+
+    def chunks(self, steps: int = 0) -> Iterator[tuple[int, Chunk]]:
+        """With the number of each one's first trace. `steps` leaves room to simulate them too."""
+        size = int(np.clip(_CHUNK_VALUES // (self.samples * len(self.channels) + steps), *_CHUNK_TRACES))
+        for start in range(0, self.count, size):
+            yield start, self.read(start, min(start + size, self.count))
+
+
+def capture_of(file: TraceFile, harness: Harness) -> Capture:
+    def read(start: int, stop: int) -> Chunk:
+        # An offset far above the signal would cost single precision its digits.
+        traces = (file.read(layout.TRACES, start, stop) - level).astype(np.float32)
+        return Chunk(traces[None], batch_of(file, harness, start, stop), _groups(file, start, stop))
+
+    level = np.float64(np.median(file.read(layout.TRACES, 0, 1)))
+    details = file.description.details if file.description else {}
+    simulated = file.is_synthetic or "synthesis" in details or bool(details.get("simulated"))
+    return Capture(file.path.name, file.count, file.samples, read, file.description, simulated)
+
+
+def _groups(file: TraceFile, start: int, stop: int) -> Indices | None:
+    if layout.FIXED not in file.arrays:
+        return None
+    is_fixed = _labels(file, layout.FIXED, start, stop, 2)
+    classes = _labels(file, layout.CLASS, start, stop, _MOST_CLASSES) if layout.CLASS in file.arrays else 0
+    return 2 * classes + 1 - is_fixed
+
+
+def _labels(file: TraceFile, name: str, start: int, stop: int, count: int) -> Indices:
+    labels = file.read(name, start, stop)
+    if (
+        labels.size != stop - start
+        or labels.dtype.kind not in "biuf"
+        or not np.isin(labels, range(count)).all()
+    ):
+        raise LeaksimError(
+            f"{file.path}: '{name}' must hold one number from 0 to {count - 1} for each trace."
+        )
+    return labels.ravel().astype(np.int64)

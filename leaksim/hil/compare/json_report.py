@@ -1,0 +1,125 @@
+"""A comparison or a fit as JSON."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import asdict
+
+import numpy as np
+
+from leaksim.hil.compare.fit import Fit
+from leaksim.hil.compare.records import Alignment, BoardLeak, Comparison, Judged, Sighting
+from leaksim.report.json_report import as_data
+from leaksim.report.records import Site
+
+FORMAT = 1
+_OF_THE_RUN = ("scenario", "elf", "elf_sha256", "core", "model", "seed")
+_OF_A_FINDING = ("component", "order", "t", "secrets", "sources", "class", "means", "fingerprint")
+
+
+def comparison_json(comparison: Comparison) -> str:
+    run, test = as_data(comparison.report), comparison.test
+    listed = run["findings"]
+    assert isinstance(listed, list)
+    return _text(
+        {
+            "verdict": comparison.verdict.value,
+            **{key: run[key] for key in _OF_THE_RUN},
+            "simulation": {key: run[key] for key in ("verdict", "traces", "inconclusive", "warnings")},
+            "capture": comparison.capture,
+            "simulated": comparison.simulated,
+            "traces": comparison.traces,
+            "samples": comparison.samples,
+            "alignment": _alignment(comparison.alignment),
+            "test": test
+            and {key: getattr(test, key) for key in ("classes", "traces", "smallest_group", "threshold")},
+            "findings": [
+                {**_site(judged.finding.site), **{key: data[key] for key in _OF_A_FINDING}, **_judged(judged)}
+                for judged, data in zip(comparison.findings, listed, strict=True)
+            ],
+            "board_only": [_board_leak(leak) for leak in comparison.board_only],
+            "inconclusive": comparison.doubt,
+            "warnings": comparison.warnings,
+        }
+    )
+
+
+def fit_json(result: Fit) -> str:
+    plain = ("model", "capture", "simulated", "weights", "unexercised", "twins", "gain", "noise")
+    return _text(
+        {
+            **{key: getattr(result, key) for key in plain},
+            "alignment": _alignment(result.alignment),
+            "before": result.before and asdict(result.before),
+            "after": result.after and asdict(result.after),
+        }
+    )
+
+
+def _text(data: dict[str, object]) -> str:
+    return json.dumps({"format": FORMAT, **data}, indent=2, allow_nan=False) + "\n"
+
+
+def _alignment(alignment: Alignment) -> dict[str, object]:
+    data: dict[str, object] = {
+        "aligned": alignment.refusal is None,
+        "refusal": alignment.refusal,
+        "instructions": alignment.steps,
+    }
+    if score := alignment.score:
+        data |= {
+            "median_r": score.median_r,
+            "scored_instructions": score.steps,
+            "matched_instructions": score.matched,
+            "out_of_order": score.foreign,
+            "fitted_traces": alignment.fitted_traces,
+            "held_out_traces": score.traces,
+            "scored_on": alignment.scored_on,
+        }
+    if (table := alignment.table) and alignment.refusal is None:
+        captured = np.flatnonzero(table.captured)
+        data |= {
+            "captured_instructions": len(captured),
+            "first_sample": int(table.start[captured[0]]),
+            "last_sample": int(table.stop[captured[-1]]) - 1,
+            "samples_per_cycle": table.samples_per_cycle,
+            "gain": alignment.gain,
+            "jitter": alignment.jitter,
+        }
+    return data
+
+
+def _judged(judged: Judged) -> dict[str, object]:
+    data: dict[str, object] = {"board": judged.status.value}
+    if judged.reason:
+        data["reason"] = judged.reason
+    if judged.sighting:
+        data |= _sighting(judged.sighting)
+    if judged.rivals:
+        data["candidates"] = [_site(site) for site in judged.rivals]
+    if judged.traces is not None:
+        data |= {"board_traces": judged.traces, "detectable_difference": judged.detectable}
+    return data
+
+
+def _board_leak(leak: BoardLeak) -> dict[str, object]:
+    reason = {"reason": leak.reason} if leak.reason else {}
+    candidates = [_site(site) for site in leak.rivals]
+    return {**_site(leak.site), **_sighting(leak.sighting), "candidates": candidates, **reason}
+
+
+def _sighting(sighting: Sighting) -> dict[str, object]:
+    return {
+        "board_t": sighting.t,
+        "sample": sighting.sample,
+        "board_class": sighting.label,
+        "channels": sighting.channels,
+    }
+
+
+def _site(site: Site | None) -> dict[str, object]:
+    return {
+        "address": site and site.address,
+        **{key: site and getattr(site.location, key) for key in ("function", "file", "line")},
+        "instruction": site and site.instruction,
+    }
