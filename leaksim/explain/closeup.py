@@ -107,7 +107,8 @@ def _strengths(
     jobs: int | None,
 ) -> Strengths:
     """Repeats the first-order test on the same traces, since a run keeps only what leaks."""
-    sizes, watched = group_sizes(traces, len(classes)), {}
+    sizes = group_sizes(traces, len(classes))
+    watched: dict[tuple[int, int], tuple[int, str]] = {}
     for address, (_, events) in simulator.program.bound.items():
         places = [*((event.origin, event.component.name) for event in events), (address, CONTROL_FLOW)]
         watched |= {(address, n): place for n, place in enumerate(places) if place[0] in addresses}

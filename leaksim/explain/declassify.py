@@ -141,7 +141,7 @@ class Declassifier:
         return knowledge, knowledge.follow(traced, self._tracer.program)
 
     def _unknown(self, knowledge: Knowledge, probe: Probe, column: Column) -> Words | None:
-        """The bits of a sample that are not known. None if the sample is no sum of those and of the others."""
+        """The bits of a sample that are not known. None if they cannot be measured apart from the others."""
         event = event_of(self._simulator.program, probe)
         measure = event.component.measure if event else None
         known = []

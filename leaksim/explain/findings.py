@@ -44,7 +44,7 @@ def findings_of(leaks: Leaks, program: Program, classes: Sequence[InputClass]) -
         best = indices[0]
         event, order = event_of(program, probes[best][-1]), len(probes[best])
         input_class = classes[leaks.classes[best]]
-        involved = leaks.secrets[indices].any(axis=0)
+        involved = np.asarray(leaks.secrets[indices].any(axis=0))
         # A leak too weak to attribute may be any secret's.
         secrets = [
             name for name, hit in zip(input_class.secrets, involved, strict=True) if hit or not involved.any()

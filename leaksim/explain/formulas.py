@@ -27,7 +27,7 @@ UNSHARED = -1
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Source:
-    """Something whose bits can be named: an input, a stream of draws, or a checkpoint's state at one visit."""
+    """Something whose bits can be named: an input, a stream of draws, or a checkpoint at one visit."""
 
     name: str
     role: Role
@@ -39,11 +39,11 @@ class Source:
 
     @property
     def shares(self) -> int:
-        return self.data.shape[1]
+        return int(self.data.shape[1])
 
     @property
     def bytes(self) -> int:
-        return self.data.shape[2]
+        return int(self.data.shape[2])
 
 
 class Bit(NamedTuple):
@@ -99,7 +99,7 @@ class Namer:
     def __init__(
         self, sources: Sequence[Source], present: Flags, random: Flags, may_solve: Callable[[], bool]
     ) -> None:
-        """In the `random` traces, all inputs are. `may_solve` is asked once, before the costly way is tried."""
+        """`random` marks traces whose inputs all are. `may_solve` is asked before the costly way is tried."""
         self._sources = sources
         self._may_solve = may_solve
         self._present = column_of(present)

@@ -1,4 +1,4 @@
-"""Linear algebra over GF(2). A column is one bit of a value in many traces, as an integer: bit n is trace n."""
+"""Linear algebra over GF(2). A column is one bit of a value, as an integer whose bit n is from trace n."""
 
 from __future__ import annotations
 

@@ -145,7 +145,7 @@ class Knowledge:
         return bool(self.known(word, present) & varying_bits(word[present]))
 
     def follow(self, traced: Replay, program: Program) -> set[int]:
-        """Learns what the firmware computes, from a replay of every value. Returns the steps that handle it."""
+        """Learns what the firmware computes from known values, and returns the steps that handle them."""
         handling = set()
         for (step, address), group in itertools.groupby(traced.columns, lambda p: (p.step, p.address)):
             events = ((event_of(program, probe), traced.columns[probe]) for probe in group)
@@ -206,7 +206,7 @@ class Knowledge:
     def _decide(self, decision: Column) -> None:
         def cases(column: Column) -> bytes:
             went = column.new[0]
-            return (went == went[column.present][0]).tobytes() + column.present.tobytes()
+            return bytes(went == went[column.present][0]) + column.present.tobytes()
 
         self._decisions = [d for d in self._decisions[-_RECENT_DECISIONS:] if cases(d) != cases(decision)]
         self._decisions.append(decision)

@@ -1,4 +1,4 @@
-"""Warns where some, but not all, shares of a secret meet. No test at first order sees that, yet it costs orders.
+"""Warns where some, but not all, shares of a secret meet. That costs orders, unseen at the first.
 
 A few traces point to candidates, and only a verified formula makes a warning of one.
 """
@@ -21,9 +21,8 @@ from leaksim.explain.spelling import Speller
 from leaksim.harness.layout import Words
 from leaksim.report.folding import grouped
 from leaksim.report.records import Notice, Point, Probe
+from leaksim.report.sources import place_of
 from leaksim.scenario.records import Role
-
-KIND = "order-reduction"
 
 _VISITS = 3
 """Of each instruction, so that the cost follows the size of the code, not the length of the trace."""
@@ -57,10 +56,9 @@ def order_reductions(simulator: Simulator) -> list[Notice]:
             sample = explainer.sample(probe, probe.step)
             point = explainer.point(sample, Speller(sample.formulas), int(column.present.argmax()))
             meetings.append((point, _wording(words, met)))
-    return [
-        _notice([point for point, _ in alike], alike[0][1])
-        for alike in grouped(sorted(meetings, key=lambda m: m[0].site.address), lambda m: m[0].site.address)
-    ]
+    meetings.sort(key=lambda meeting: meeting[0].site.address)
+    by_line = grouped(meetings, lambda meeting: (place_of(meeting[0].site), meeting[1]))
+    return [_notice([point for point, _ in alike], alike[0][1]) for alike in by_line]
 
 
 def _is_reduced(bits: frozenset[Bit]) -> bool:
@@ -76,15 +74,17 @@ def _wording(words: Sequence[Formula], met: Sequence[frozenset[Bit]]) -> tuple[s
     left, count, name = min(
         (s.shares - n, n, s.name) for s, n in counts if s.role is Role.SECRET and n < s.shares
     )
-    cost = f"That is {count} of the {count + left} shares of {name}, so order {left + 1} may be enough to find it."
+    cost = f"That is {count} of {count + left} shares, so {name} may leak at order {left + 1}."
     return Speller(words).elements(bit for bits in met for bit in bits), cost
 
 
 def _notice(points: Sequence[Point], wording: tuple[str, str]) -> Notice:
     components = ", ".join(dict.fromkeys(point.component for point in points))
     earlier = (point.old.left_by for point in points if point.old and point.old.left_by)
-    sites = tuple(dict.fromkeys((points[0].site, *earlier)))
-    return Notice(KIND, f"order reduction: {wording[0]} meet in {components}. {wording[1]}", sites)
+    sites = tuple(dict.fromkeys((*(point.site for point in points), *earlier)))
+    return Notice(
+        "order-reduction", f"order reduction: {wording[0]} meet in {components}. {wording[1]}", sites
+    )
 
 
 def _first_visits(path: Path) -> list[int]:
@@ -125,8 +125,8 @@ def _among_inputs(simulator: Simulator, steps: Sequence[int], shares: int) -> li
 
     return [
         probe
-        for probes, *arrays in _lots(replayed)
-        for probe in itertools.compress(probes, suspects(*arrays))
+        for probes, changes, present in _lots(replayed)
+        for probe in itertools.compress(probes, suspects(changes, present))
     ]
 
 
@@ -144,7 +144,7 @@ def _among_checkpoints(simulator: Simulator, path: Path, steps: Sequence[int]) -
     for probes, changes, _ in _lots(replay(simulator, rows, steps)):
         by_trace = np.ascontiguousarray(changes.reshape(-1, len(rows)).T).view(np.uint8)
         matches = np.isin(fingerprints(by_trace), wanted).reshape(len(probes), -1).any(axis=1)
-        suspects += list(itertools.compress(probes, matches))
+        suspects += list(itertools.compress(probes, np.asarray(matches)))
     return suspects
 
 

@@ -161,7 +161,10 @@ class _Collector:
                 span = slice(rows[0], rows[-1] + 1)
                 present[at, span], values[at, :, :width, span] = had, words
             else:
-                present[np.ix_(at, rows)], values[np.ix_(at, [0, 1], range(width), rows)] = had, words
+                present[np.ix_(at, rows)], values[np.ix_(at, np.arange(2), np.arange(width), rows)] = (
+                    had,
+                    words,
+                )
         probes, widths = [self._probes[n][0] for n in listed], [self._probes[n][1] for n in listed]
         return Replay(probes, widths, present[:-1], values[:-1], outputs, self._detours)
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from leaksim.explain.formulas import UNSHARED, Bit, Formula, Source
 from leaksim.lift.ir import WORD_MASK
+from leaksim.scenario.records import Role
 
 _MOST_TERMS = 6
 _MOST_LISTED = 4
@@ -61,7 +62,13 @@ class Speller:
     def elements(self, bits: Iterable[Bit]) -> str:
         """A list of what the bits belong to."""
         elements = {_Element(source, at // self._units[source], share) for source, share, at in bits}
-        names = [self._element(element) for element in sorted(elements, key=_rank)]
+        runs: list[list[_Element]] = []
+        for element in sorted(elements, key=lambda e: (*_rank(e)[:2], e.share, e.number)):
+            if runs and runs[-1][-1] == element._replace(number=element.number - 1):
+                runs[-1].append(element)
+            else:
+                runs.append([element])
+        names = [self._element(run[0], run[-1].number) for run in runs]
         if len(names) > _MOST_LISTED:
             names[_MOST_LISTED - 1 :] = [f"{len(names) - _MOST_LISTED + 1} more"]
         return " and ".join(filter(None, (", ".join(names[:-1]), *names[-1:])))
@@ -83,9 +90,10 @@ class Speller:
             terms.append(f"{formula.constant:#x}" if formula.constant else "0")
         return _joined(terms)
 
-    def _element(self, element: _Element) -> str:
+    def _element(self, element: _Element, last: int = 0) -> str:
         source, number, share = element
-        index = f"[{number}]" if 8 * source.bytes > self._units[source] else ""
+        numbers = f"{number}..{last}" if last > number else number
+        index = f"[{numbers}]" if 8 * source.bytes > self._units[source] else ""
         return f"{source.name}{index}" + (f".share{share}" if source.shares > 1 and share != UNSHARED else "")
 
     def _width(self, element: _Element) -> int:
@@ -153,4 +161,4 @@ def _grouped(text: str) -> str:
 def _rank(element: _Element) -> tuple[bool, str, int, int]:
     """Secrets come first, and masks last."""
     source = element.source
-    return source.role != "secret", source.name, element.number, element.share
+    return source.role is not Role.SECRET, source.name, element.number, element.share

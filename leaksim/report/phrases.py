@@ -21,7 +21,8 @@ def meeting(point: Point) -> str:
         return subject(new)
     if not old.name and not new.name and old.place == new.place:
         return f"{subject(new)} meets the one before it"
-    return f"{subject(old)} meets {subject(new)}"
+    first, second = (f"({name})" if " ^ " in name else name for name in (subject(old), subject(new)))
+    return f"{first} meets {second}"
 
 
 def origin(value: Value) -> str:
@@ -46,6 +47,8 @@ def headline(explanation: Explanation) -> str:
         points = len(set(explanation.points))
         together = f"the combination of {points} points" if points > 1 else "the spread of one point"
         return f"{together} {exposure(explanation)}"
+    if last.old is None and explanation.bits and explanation.exposed in (None, last.new.name):
+        return f"{subject(last.new)} is unmasked in {counted(explanation.bits, 'bit')}"
     return f"{meeting(last)}{', which' if last.old else ''} {exposure(explanation)}"
 
 

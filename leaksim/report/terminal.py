@@ -1,4 +1,4 @@
-"""The report as a compiler would print it. Every line is a rich `Text`, so nothing in it is read as markup."""
+"""The report as a compiler would print it. Each line is a rich `Text`, so nothing is read as markup."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ from leaksim.wording import counted, printable
 
 _STYLES = {Verdict.CLEAN: "bold green", Verdict.LEAKING: "bold red", Verdict.INCONCLUSIVE: "bold yellow"}
 _SHOWN_SITES = 3
+_SHOWN_USES = 8
 _SHOWN_STORIES = 3
 _SHOWN_NOTICES = 10
 _INDENT = " " * 10
@@ -64,8 +65,10 @@ def render_entry(entry: Entry, *, unfolded: bool) -> Iterator[Text]:
         components = _listed(finding.component for instruction in others for finding in instruction)
         yield _remark(f"{counted(len(others), 'more instruction')} here, through {components}")
     if entry.macro:
-        uses = list(dict.fromkeys(place_of(instruction[0].site) for instruction in instructions))[1:]
-        also = f", also used at {_listed(uses)}" if uses else ""
+        uses = dict.fromkeys(place_of(instruction[0].site) for instruction in instructions)
+        file = place_of(site).rpartition(":")[0]
+        later = [use.replace(f"{file}:", "line ", use.startswith(f"{file}:")) for use in uses][1:]
+        also = f", which also leaks at {_listed(later, _SHOWN_USES)}" if later else ""
         yield _remark(f"in the macro {entry.macro.name} of {line_of(entry.macro.definition)}{also}")
     callers = (instruction[0].site.location.inlined_in for instruction in instructions)
     chains = list(dict.fromkeys(chain for chain in callers if chain))
@@ -129,10 +132,10 @@ def _remark(text: str) -> Text:
     return line((f"{'':>7} = ", "blue"), (text, "dim"))
 
 
-def _listed(texts: Iterable[str]) -> str:
+def _listed(texts: Iterable[str], most: int = _SHOWN_SITES) -> str:
     distinct = list(dict.fromkeys(texts))
-    more = f" and {len(distinct) - _SHOWN_SITES:,} more" if len(distinct) > _SHOWN_SITES else ""
-    return ", ".join(distinct[:_SHOWN_SITES]) + more
+    more = f" and {len(distinct) - most:,} more" if len(distinct) > most else ""
+    return ", ".join(distinct[:most]) + more
 
 
 def _hidden(entries: Sequence[Entry]) -> Iterator[Text]:
