@@ -5,16 +5,14 @@ from __future__ import annotations
 import argparse
 import signal
 from pathlib import Path
-from typing import get_args
 
 import leaksim
 from leaksim.cli import arguments as shared
 from leaksim.cli.console import progress_bar, show
-from leaksim.cli.trace_flags import named_bytes, named_number, number
+from leaksim.cli.trace_flags import add_inputs, named_number, number
 from leaksim.report.terminal import line
 from leaksim.traces.export import DEFAULT_BYTES
 from leaksim.traces.records import Written
-from leaksim.traces.schedule import InputsName
 from leaksim.wording import counted
 
 
@@ -36,28 +34,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help=f"in all groups together (default: as for run, but at most {DEFAULT_BYTES >> 20} MiB)",
     )
-    group.add_argument(
-        "--inputs",
-        choices=get_args(InputsName),
-        default="classes",
-        help="the classes of run (default), one fixed input against random ones, or random ones alone",
-    )
-    group.add_argument(
-        "--hold",
-        type=named_bytes,
-        action="append",
-        default=[],
-        metavar="INPUT[=HEX]",
-        help="give an input one value in every trace, such as the key for a CPA",
-    )
-    group.add_argument(
-        "--fixed",
-        type=named_bytes,
-        action="append",
-        default=[],
-        metavar="INPUT[=HEX]",
-        help="with fixed-vs-random: an input that is fixed in one group and random in the other",
-    )
+    add_inputs(group)
     group = parser.add_argument_group("signal")
     group.add_argument(
         "--noise",

@@ -4,6 +4,35 @@ from __future__ import annotations
 
 import argparse
 import re
+from typing import get_args
+
+from leaksim.traces.schedule import InputsName
+
+
+def add_inputs(group: argparse._ArgumentGroup) -> None:
+    """The arguments of `Schedule`."""
+    group.add_argument(
+        "--inputs",
+        choices=get_args(InputsName),
+        default="classes",
+        help="the classes of run (default), one fixed input against random ones, or random ones alone",
+    )
+    group.add_argument(
+        "--hold",
+        type=named_bytes,
+        action="append",
+        default=[],
+        metavar="INPUT[=HEX]",
+        help="give an input one value in every trace, such as the key for a CPA",
+    )
+    group.add_argument(
+        "--fixed",
+        type=named_bytes,
+        action="append",
+        default=[],
+        metavar="INPUT[=HEX]",
+        help="with fixed-vs-random: an input that is fixed in one group and random in the other",
+    )
 
 
 def add_mapping(parser: argparse.ArgumentParser) -> None:
