@@ -66,13 +66,13 @@
         .endif
         .endm
 
-/* Copies a word, and adds the one that lies so far ahead of it. 0 adds none. */
-        .macro  mix to, to_base, from, from_base, aheads:vararg
-        pick    .Lahead, \aheads
+/* Copies each word, and adds the one before it where the list says so. */
+        .macro  mix to, to_base, from, from_base, wanted:vararg
+        pick    .Lwanted, \wanted
         access  lw, t0, \from, \from_base
-        .if     .Lahead || SHUFFLE != NOTHING
-        access  lw, t1, \from, \from_base, ahead=.Lahead
-        xor_if  .Lahead
+        .if     .Lwanted || SHUFFLE != NOTHING
+        access  lw, t1, \from, \from_base, ahead=4
+        xor_if  .Lwanted
         .endif
         access  sw, t0, \to, \to_base
         .endm
@@ -158,10 +158,10 @@
         sub     a1, a7, a1
 .Lround:
         constant_stage add_constant
-        linear_stage mix Y, X, 4, 0, 4, 0, 4            /* x0 ^= x4, x2 ^= x1, x4 ^= x3 */
+        linear_stage mix Y, X, 1, 0, 1, 0, 1            /* x0 ^= x4, x2 ^= x1, x4 ^= x3 */
         stage   pini_and negated=1
         linear_stage add_product
-        linear_stage mix T, Y, 4, 4, 0, 4, 0            /* x0 ^= x4, x1 ^= x0, x3 ^= x2 */
+        linear_stage mix T, Y, 1, 1, 0, 1, 0            /* x0 ^= x4, x1 ^= x0, x3 ^= x2 */
         constant_stage negate
         linear_stage diffuse
         addi    a1, a1, 2
