@@ -3,12 +3,11 @@
 use std::collections::BTreeSet;
 use std::hash::BuildHasher;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 
 use rustc_hash::FxBuildHasher;
 
 use crate::error::Error;
-use crate::lanes::{Job, Machine, Outcome, Simd, Sink, Tapes};
+use crate::lanes::{Blocks, Job, Machine, Outcome, Route, Simd, Sink, Traffic};
 use crate::layout::Layout;
 use crate::path::Path;
 use crate::unicorn::Recorder;
@@ -58,6 +57,25 @@ struct Pending {
     rows: Vec<usize>,
 }
 
+impl Pending {
+    /// `left` is sorted by step, and holds traces that the sink had up to `from` before.
+    fn of(left: &[(usize, usize)], from: usize) -> impl Iterator<Item = Pending> {
+        left.chunk_by(|a, b| a.0 == b.0).map(move |same| Pending {
+            from: same[0].0.max(from),
+            rows: same.iter().map(|&(_, row)| row).collect(),
+        })
+    }
+}
+
+#[derive(PartialEq, Eq)]
+enum Roaming {
+    /// A few paths cover nearly all traces.
+    Needless,
+    Wanted,
+    /// The lanes drift too far apart.
+    Futile,
+}
+
 /// Recorded traces of one path.
 struct Taped {
     hash: u64,
@@ -72,12 +90,13 @@ pub struct Engine {
     start: u32,
     use_lanes: bool,
     simd: Simd,
-    cancel: Arc<AtomicBool>,
     wide: Box<Machine<WIDE>>,
     narrow: Box<Machine<NARROW>>,
     single: Box<Machine<1>>,
     /// The path that most traces took lately.
     usual: Option<Arc<Path>>,
+    roaming: Roaming,
+    blocks: Blocks,
     tape: Vec<u32>,
     pub log: Log,
 }
@@ -86,7 +105,6 @@ impl Engine {
     pub fn new(recorder: Recorder, start: u32, use_lanes: bool, simd: Simd) -> Self {
         let layout: Arc<Layout> = recorder.layout();
         Engine {
-            cancel: recorder.cancel(),
             recorder,
             start,
             use_lanes,
@@ -95,6 +113,8 @@ impl Engine {
             narrow: Machine::new(layout.clone()),
             single: Machine::new(layout),
             usual: None,
+            roaming: Roaming::Needless,
+            blocks: Blocks::default(),
             tape: Vec::new(),
             log: Log::default(),
         }
@@ -109,11 +129,53 @@ impl Engine {
     pub fn run<S: Sink>(&mut self, data: &mut Rows, sink: &mut S) -> Result<(), Error> {
         for first in (0..data.count).step_by(WIDE) {
             let batch = Pending { from: 0, rows: (first..data.count.min(first + WIDE)).collect() };
-            let rest =
-                if self.use_lanes { self.on_lanes(batch, first == 0, data, sink)? } else { vec![batch] };
+            let may_roam = batch.rows.len() > NARROW && sink.takes_any_order();
+            let rest = if !self.use_lanes {
+                vec![batch]
+            } else if may_roam && self.roaming == Roaming::Wanted {
+                self.roam(&batch.rows, first == 0, data, sink)?
+            } else {
+                self.on_lanes(batch, first == 0, data, sink)?
+            };
+            let strays: usize = rest.iter().map(|group| group.rows.len()).sum();
+            if self.use_lanes
+                && self.roaming == Roaming::Needless
+                && strays > NARROW / 2
+                && self.log.opaque.is_empty()
+            {
+                self.roaming = Roaming::Wanted;
+            }
             self.under_unicorn(rest, data, sink)?;
         }
         Ok(())
+    }
+
+    /// Lets each trace take its own path on its lane. Returns those that came to unknown code.
+    fn roam<S: Sink>(
+        &mut self,
+        rows: &[usize],
+        compare: bool,
+        data: &mut Rows,
+        sink: &mut S,
+    ) -> Result<Vec<Pending>, Error> {
+        self.tape.clear();
+        if compare {
+            self.recorder.record(self.start, data.input(rows[0]), &mut self.tape)?;
+        }
+        let (program, limits) = (self.recorder.program(), self.recorder.limits());
+        self.blocks.update(program);
+        let mut traffic =
+            Traffic::new(&self.blocks, rows.len(), (self.start, limits.stop), limits.instructions);
+        let tapes = &[&self.tape[..]][..usize::from(compare)];
+        let job = Job { program, rows, tapes, cancel: &limits.cancel };
+        let outcome = self.simd.run(&mut self.wide, Route::Free(&mut traffic), &job, data, sink)?;
+        if traffic.is_sparse() && rows.len() == WIDE {
+            self.roaming = Roaming::Futile;
+        }
+        self.log.mismatches.extend(outcome.mismatch);
+        self.log.compared += u64::from(compare);
+        self.log.on_lanes += (rows.len() - outcome.left.len()) as u64;
+        Ok(Pending::of(&outcome.left, 0).collect())
     }
 
     /// Replays the usual path, then those of the traces that left it while that pays. Returns the rest.
@@ -134,12 +196,12 @@ impl Engine {
             is_first = false;
             let mut tape = std::mem::take(&mut self.tape);
             tape.clear();
-            let (path, tapes) = match known.take() {
-                Some(path) => (path, Tapes::None),
+            let (path, is_taped) = match known.take() {
+                Some(path) => (path, false),
                 None => {
                     let steps =
                         self.recorder.record(self.start, data.input(group.rows[0]), &mut tape)?.to_vec();
-                    (self.path_of(steps), Tapes::First(&tape))
+                    (self.path_of(steps), true)
                 }
             };
             if let Some(address) = path.opaque {
@@ -148,9 +210,10 @@ impl Engine {
                 pending.push(group);
                 break;
             }
+            let tapes = &[&tape[..]][..usize::from(is_taped)];
             let mut left = self.replay(&path, &group.rows, tapes, group.from, data, sink)?.left;
             let stayed = group.rows.len() - left.len();
-            self.log.compared += u64::from(matches!(tapes, Tapes::First(_)));
+            self.log.compared += u64::from(is_taped);
             self.log.on_lanes += stayed as u64;
             self.tape = tape;
             poor_replays += usize::from(stayed < WORTH_A_REPLAY);
@@ -160,10 +223,7 @@ impl Engine {
             if !S::KEEPS_PREFIX {
                 left.iter_mut().for_each(|(step, _)| *step = 0);
             }
-            pending.extend(left.chunk_by(|a, b| a.0 == b.0).map(|same| Pending {
-                from: same[0].0.max(group.from),
-                rows: same.iter().map(|&(_, row)| row).collect(),
-            }));
+            pending.extend(Pending::of(&left, group.from));
         }
         Ok(pending)
     }
@@ -203,9 +263,12 @@ impl Engine {
     ) -> Result<(), Error> {
         let mut tape = std::mem::take(&mut self.tape);
         for group in taped.drain(..) {
+            if self.roaming == Roaming::Wanted {
+                self.blocks.learn(self.recorder.program(), &group.steps);
+            }
             let path = self.path_of(group.steps);
             let tapes: Vec<&[u32]> = group.starts.iter().map(|&start| &tape[start..]).collect();
-            self.replay(&path, &group.rows, Tapes::All(&tapes), group.from, data, sink)?;
+            self.replay(&path, &group.rows, &tapes, group.from, data, sink)?;
             self.log.under_unicorn += group.rows.len() as u64;
             if !self.use_lanes {
                 self.usual = Some(path);
@@ -219,7 +282,7 @@ impl Engine {
     fn path_of(&self, steps: Vec<u32>) -> Arc<Path> {
         match &self.usual {
             Some(usual) if usual.steps == steps => usual.clone(),
-            _ => Arc::new(Path::new(self.recorder.program(), steps, self.recorder.stop())),
+            _ => Arc::new(Path::new(self.recorder.program(), steps, self.recorder.limits().stop)),
         }
     }
 
@@ -227,16 +290,18 @@ impl Engine {
         &mut self,
         path: &Path,
         rows: &[usize],
-        tapes: Tapes,
+        tapes: &[&[u32]],
         from: usize,
         data: &mut Rows,
         sink: &mut S,
     ) -> Result<Outcome, Error> {
-        let job = Job { program: self.recorder.program(), path, rows, tapes, from, cancel: &self.cancel };
+        let job =
+            Job { program: self.recorder.program(), rows, tapes, cancel: &self.recorder.limits().cancel };
+        let route = Route::Path(path, from);
         let outcome = match rows.len() {
-            1 => self.simd.replay(&mut self.single, &job, data, sink),
-            2..=NARROW => self.simd.replay(&mut self.narrow, &job, data, sink),
-            _ => self.simd.replay(&mut self.wide, &job, data, sink),
+            1 => self.simd.run(&mut self.single, route, &job, data, sink),
+            2..=NARROW => self.simd.run(&mut self.narrow, route, &job, data, sink),
+            _ => self.simd.run(&mut self.wide, route, &job, data, sink),
         }?;
         self.log.mismatches.extend(outcome.mismatch);
         Ok(outcome)

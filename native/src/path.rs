@@ -17,7 +17,7 @@ pub struct Path {
 
 impl Path {
     pub fn new(program: &Program, steps: Vec<u32>, end: u32) -> Self {
-        let keys = Aligner::new(program).walk(program, &steps, end);
+        let keys = Aligner::new(program.count() as usize).walk(program, &steps, end);
         let opaque = program
             .has_opaque
             .then(|| steps.iter().map(|&step| &program[step]).find(|i| i.is_opaque()).map(|i| i.address))
@@ -33,7 +33,7 @@ impl Path {
 
 /// The calls that are open after these steps, innermost first.
 pub fn open_calls(program: &Program, steps: &[u32], end: u32) -> Vec<u32> {
-    let mut aligner = Aligner::new(program);
+    let mut aligner = Aligner::new(program.count() as usize);
     aligner.walk(program, steps, end);
     aligner.callers.iter().rev().map(|caller| caller.site).collect()
 }
@@ -48,33 +48,54 @@ struct Caller {
 /// A return may skip this many frames, as after a far jump made with `bl`.
 const UNWIND_DEPTH: usize = 64;
 
-struct Aligner {
+/// In which call a piece of code runs, and how often it has run there before.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub struct Visit {
+    context: u64,
+    count: u32,
+}
+
+impl Visit {
+    #[inline(always)]
+    pub fn key(self, address: u32) -> u64 {
+        derive(self.context, u64::from(address) << 32 | u64::from(self.count))
+    }
+}
+
+/// Counts the visits of one trace to numbered pieces of code: instructions, or whole basic blocks.
+pub struct Aligner {
     context: u64,
     callers: Vec<Caller>,
-    /// Per instruction: the context that last ran it, and how often that one did.
-    visits: Vec<(u64, u32)>,
+    /// The next visit to each piece, if it is in the same context as the last.
+    visits: Vec<Visit>,
     /// What a callee overwrote in `visits`, which a recursive caller needs back.
-    undo: Vec<(u32, (u64, u32))>,
+    undo: Vec<(u32, Visit)>,
     calls: FxHashMap<u64, u64>,
 }
 
 impl Aligner {
-    fn new(program: &Program) -> Self {
-        let visits = vec![(0, 0); program.count() as usize];
+    pub fn new(pieces: usize) -> Self {
+        let visits = vec![Visit::default(); pieces];
         Aligner { context: 0, callers: Vec::new(), visits, undo: Vec::new(), calls: FxHashMap::default() }
+    }
+
+    #[inline(always)]
+    pub fn visit(&mut self, piece: u32) -> Visit {
+        let entry = &mut self.visits[piece as usize];
+        if entry.context != self.context {
+            self.undo.push((piece, *entry));
+            *entry = Visit { context: self.context, count: 0 };
+        }
+        let visit = *entry;
+        entry.count += 1;
+        visit
     }
 
     fn walk(&mut self, program: &Program, steps: &[u32], end: u32) -> Vec<u64> {
         let mut keys = Vec::with_capacity(steps.len());
         for (position, &step) in steps.iter().enumerate() {
             let instruction = &program[step];
-            let entry = &mut self.visits[step as usize];
-            if entry.0 != self.context {
-                self.undo.push((step, *entry));
-                *entry = (self.context, 0);
-            }
-            keys.push(derive(self.context, u64::from(instruction.address) << 32 | u64::from(entry.1)));
-            entry.1 += 1;
+            keys.push(self.visit(step).key(instruction.address));
             if instruction.flow != Flow::Next {
                 self.branch(instruction, steps.get(position + 1).map_or(end, |&next| program[next].address));
             }
@@ -82,7 +103,7 @@ impl Aligner {
         keys
     }
 
-    fn branch(&mut self, instruction: &Instruction, target: u32) {
+    pub fn branch(&mut self, instruction: &Instruction, target: u32) {
         let falls_through = target == instruction.following();
         match instruction.flow {
             Flow::Call if !falls_through => self.call(instruction, target),

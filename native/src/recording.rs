@@ -53,7 +53,13 @@ impl Sink for Recording {
     }
 
     #[inline(always)]
-    fn sample<const N: usize>(&mut self, event: usize, source: u32, samples: impl Fn(usize) -> u32, mask: &Mask<N>) {
+    fn sample<const N: usize>(
+        &mut self,
+        event: usize,
+        source: u32,
+        samples: impl Fn(usize) -> u32,
+        mask: &Mask<N>,
+    ) {
         let run = &mut self.current;
         run.events.push([run.keys.len() as u32 - 1, event as u32, source]);
         let lanes = 0..run.rows.len().min(N);

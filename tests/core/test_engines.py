@@ -157,3 +157,30 @@ def test_a_simd_level_that_the_processor_lacks_is_refused(monkeypatch):
     monkeypatch.setenv("LEAKSIM_SIMD", "avx1024")
     with pytest.raises(leaksim.LeaksimError, match="portable"):
         leaksim.run("swap-clean-m4")
+
+
+SHUFFLED = """push {lr}; ldr r6, =0x40000000; ldr r8, =table; mov r9, #8
+    1: ldr r3, [r6]; and r4, r3, #3; adr r7, 2f + 1; add r7, r7, r4, lsl #4; blx r7
+    subs r9, #1; bne 1b; pop {pc}
+    .balign 16; 2: str r0, [r8]; mov r5, r0; bx lr
+    .balign 16; cmp r3, #0; ite mi; strmi r1, [r8]; movpl r5, r1; bx lr
+    .balign 16; .globl inside; inside: uxtb r4, r2; strb r1, [r8, r4]; ldr r5, [r8]; bx lr
+    .balign 16; .globl outside; outside: lsls r3, #22; it eq; bxeq lr; eor r5, r2; bx lr"""
+
+
+@pytest.mark.parametrize("window", ["", '[window]\nstart = "inside"\nstop = "outside"'])
+def test_traces_that_each_take_their_own_path_stay_on_lanes(tmp_path, window):
+    path = write_scenario(
+        tmp_path, SHUFFLED, INPUTS, data=TABLE, extra=f'[devices]\n0x40000000 = "random"\n{window}'
+    )
+    assert statistics(path, "lanes") == statistics(path, "unicorn")
+    engines = leaksim.run(path, traces=16384, jobs=1, model="hd").engines
+    assert engines.under_unicorn < engines.on_lanes / 10
+
+
+def test_lanes_that_drift_apart_for_good_go_back_to_unicorn(tmp_path):
+    body = (
+        "uxtb r3, r2; 1: subs r3, #1; bpl 1b; mov r3, #40; 2: eor r4, r0, r3; mov r5, r1; subs r3, #1; bne 2b"
+    )
+    path = scenario_of(tmp_path, "cortex-m4", body)
+    assert statistics(path, "lanes") == statistics(path, "unicorn")

@@ -12,6 +12,7 @@ pub struct Probes<const N: usize> {
     samples: Row<N>,
     mask: Mask<N>,
     part: Mask<N>,
+    rest: Mask<N>,
 }
 
 impl<const N: usize> Probes<N> {
@@ -21,6 +22,7 @@ impl<const N: usize> Probes<N> {
             samples: Row::ZERO,
             mask: Mask::EMPTY,
             part: Mask::EMPTY,
+            rest: Mask::EMPTY,
         }
     }
 
@@ -62,35 +64,36 @@ impl<const N: usize> Probes<N> {
         measure(&event.measure, words, &mut self.samples)?;
 
         // Lanes whose old value came from different instructions are different probes.
-        let mut floor = 0;
+        let mut rest = mask;
         loop {
             let (source, lanes) = match writer.shared() {
                 Some(source) => (source, mask),
-                None => {
-                    let sources = mask.lanes().map(|lane| writer.of(lane));
-                    let Some(source) = sources.filter(|&source| source >= floor).min() else { break };
-                    self.part.set(|lane| mask.has(lane) && writer.of(lane) == source);
-                    (source, &self.part)
-                }
+                None => (self.part.agreeing(rest, writer.lanes::<N>()), &self.part),
             };
             sink.values(words.iter().copied());
             sink.sample(number, source, |lane| self.samples.0[lane], lanes);
-            if lanes.count == mask.count {
-                break;
+            if lanes.count == rest.count {
+                return Ok(());
             }
-            floor = source + 1;
+            self.rest = rest.without(lanes);
+            rest = &self.rest;
         }
-        Ok(())
     }
 
     #[inline(always)]
-    pub fn latch(&mut self, event: &Event, slots: &mut [Row<N>], writers: &mut [Writer], alive: &Mask<N>) {
+    pub fn latch(
+        &mut self,
+        event: &Event,
+        slots: &mut [Row<N>],
+        writers: &mut [Writer],
+        alive: &Mask<N>,
+        everyone: u32,
+    ) {
         let Some(first) = event.latch else { return };
-        let mut mask = None;
         if let Some(when) = event.when {
             self.mask.narrow(alive, fetch(slots, when, &mut self.samples));
-            mask = (self.mask.count < alive.count).then_some(&self.mask);
         }
+        let mask = if event.when.is_some() { &self.mask } else { alive }.unless_all(everyone);
         for (latch, &new) in (first..).zip(&event.new[..event.words]) {
             match new {
                 Operand::Constant(word) if mask.is_none() => slots[latch].set(|_| word),

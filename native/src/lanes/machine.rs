@@ -1,47 +1,16 @@
-//! Steps all lanes through a path.
+//! The state of all lanes, and the stages of one instruction.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::events::Probes;
 use super::memory::{Memory, Store};
 use super::row::{Mask, Row, fetch};
 use super::writer::{NOBODY, Writer};
-use super::{Sink, Step};
+use super::{Job, Sink, Step};
 use crate::engine::Rows;
 use crate::error::Error;
 use crate::layout::Layout;
-use crate::path::Path;
-use crate::program::{Action, FIRST_TEMP, HARNESS, Instruction, Operand, Program};
-
-/// The values that Unicorn wrote to registers, in order.
-#[derive(Clone, Copy)]
-pub enum Tapes<'a> {
-    None,
-    /// The first lane is compared with its tape.
-    First(&'a [u32]),
-    /// Every lane is compared with its tape, and then follows the tape.
-    All(&'a [&'a [u32]]),
-}
-
-pub struct Job<'a> {
-    pub program: &'a Program,
-    pub path: &'a Path,
-    /// The trace of each lane.
-    pub rows: &'a [usize],
-    pub tapes: Tapes<'a>,
-    /// The first step that the sink has not yet had for these traces.
-    pub from: usize,
-    pub cancel: &'a AtomicBool,
-}
-
-#[derive(Default)]
-pub struct Outcome {
-    /// The step at which a trace left the path, and its row.
-    pub left: Vec<(usize, usize)>,
-    /// The first instruction at which the lifted form and Unicorn differ.
-    pub mismatch: Option<u32>,
-}
+use crate::program::{Action, FIRST_TEMP, HARNESS, Instruction, Operand};
 
 pub struct Machine<const N: usize> {
     slots: Vec<Row<N>>,
@@ -49,13 +18,17 @@ pub struct Machine<const N: usize> {
     scratch: [Row<N>; 3],
     memory: Memory<N>,
     probes: Probes<N>,
-    /// Lanes that are still on the path.
-    alive: Mask<N>,
+    pub(super) gate: Row<N>,
+    /// How many lanes have a state that still matters.
+    pub(super) everyone: u32,
+    /// Those that take part in the current step.
+    pub(super) alive: Mask<N>,
     /// Those of them for which the current conditional instruction runs.
     active: Mask<N>,
     /// Those of them whose gate is open.
-    open: Mask<N>,
-    strays: Vec<usize>,
+    pub(super) open: Mask<N>,
+    /// Lanes whose access faulted in the current step.
+    pub(super) strays: Vec<usize>,
 }
 
 impl<const N: usize> Machine<N> {
@@ -66,6 +39,8 @@ impl<const N: usize> Machine<N> {
             scratch: [Row::ZERO; 3],
             memory: Memory::new(layout),
             probes: Probes::new(),
+            gate: Row::ZERO,
+            everyone: 0,
             alive: Mask::EMPTY,
             active: Mask::EMPTY,
             open: Mask::EMPTY,
@@ -73,7 +48,7 @@ impl<const N: usize> Machine<N> {
         })
     }
 
-    fn reset(&mut self, job: &Job) {
+    pub(super) fn reset(&mut self, job: &Job) {
         let length = FIRST_TEMP + job.program.most_ops;
         self.slots.resize(length, Row::ZERO);
         self.writers.resize(length, Writer::NONE);
@@ -89,50 +64,11 @@ impl<const N: usize> Machine<N> {
         }
         self.memory.reset();
         self.alive.set(|lane| lane < job.rows.len());
-        self.open = Mask::EMPTY;
+        (self.gate, self.open, self.everyone) = (Row::ZERO, Mask::EMPTY, self.alive.count);
     }
 
     #[inline(always)]
-    pub fn replay<S: Sink>(&mut self, job: &Job, data: &mut Rows, sink: &mut S) -> Result<Outcome, Error> {
-        self.reset(job);
-        sink.begin(job.rows);
-        let mut outcome = Outcome::default();
-        let mut tape_position = 0;
-        for (index, (&number, &key)) in job.path.steps.iter().zip(&job.path.keys).enumerate() {
-            if job.cancel.load(Ordering::Relaxed) {
-                return Err(Error::Cancelled);
-            }
-            let instruction = &job.program[number];
-            self.compute(instruction, job, data);
-            let mut next = instruction.following();
-            if let Some(target) = instruction.target {
-                next = job.path.address_after(job.program, index);
-                self.guard(instruction, target, next);
-            }
-            if !self.strays.is_empty() {
-                self.drop_strays(instruction, index, job, &mut outcome);
-                if self.alive.count == 0 {
-                    break;
-                }
-            }
-            if !matches!(job.tapes, Tapes::None) && !self.follow(instruction, job.tapes, &mut tape_position) {
-                outcome.mismatch.get_or_insert(instruction.address);
-            }
-            if let Some(gate) = instruction.gate {
-                self.open.narrow(&self.alive, fetch(&self.slots, gate, &mut self.scratch[0]));
-            }
-            if instruction.is_firmware {
-                let step = Step { index, key, instruction, fresh: index >= job.from };
-                self.observe(step, next, sink)?;
-            }
-            self.commit(instruction);
-        }
-        sink.end(&self.alive);
-        Ok(outcome)
-    }
-
-    #[inline(always)]
-    fn compute(&mut self, instruction: &Instruction, job: &Job, data: &mut Rows) {
+    pub(super) fn compute(&mut self, instruction: &Instruction, job: &Job, data: &mut Rows) {
         let mut conditional = false;
         // One loop, with the condition settled on the way, keeps a single copy of the operations.
         let condition_at = instruction.ops_before_condition();
@@ -174,7 +110,7 @@ impl<const N: usize> Machine<N> {
                         replaced: out,
                         replaced_writer: &mut self.writers[FIRST_TEMP + index],
                     };
-                    let partial = (mask.count < self.alive.count).then_some(mask);
+                    let partial = mask.unless_all(self.everyone);
                     if !a.uniform(mask).is_some_and(|at| self.memory.store_all(at, &mut store, partial)) {
                         for lane in mask.lanes() {
                             if !self.memory.store_lane(a.0[lane], &mut store, lane) {
@@ -205,43 +141,14 @@ impl<const N: usize> Machine<N> {
         }
     }
 
-    #[inline(always)]
-    fn guard(&mut self, instruction: &Instruction, target: Operand, expected: u32) {
-        if !instruction.decides() {
-            return;
-        }
-        let targets = fetch(&self.slots, target, &mut self.scratch[0]);
-        let taken = if instruction.condition.is_some() { &self.active } else { &self.alive };
-        let following = instruction.following();
-        let wrong = |lane: usize| (if taken.has(lane) { targets.0[lane] & !1 } else { following }) ^ expected;
-        if self.alive.any(wrong) {
-            self.strays.extend(self.alive.lanes().filter(|&lane| wrong(lane) != 0));
-        }
-    }
-
-    /// Takes lanes off the path, unless Unicorn has shown that they stay on it.
-    #[cold]
-    fn drop_strays(&mut self, instruction: &Instruction, step: usize, job: &Job, outcome: &mut Outcome) {
-        for lane in self.strays.drain(..) {
-            if matches!((job.tapes, lane), (Tapes::All(_), _) | (Tapes::First(_), 0)) {
-                outcome.mismatch.get_or_insert(instruction.address);
-            } else if self.alive.has(lane) {
-                outcome.left.push((step, job.rows[lane]));
-                for mask in [&mut self.alive, &mut self.active, &mut self.open] {
-                    mask.remove(lane);
-                }
-            }
-        }
-    }
-
     /// Puts Unicorn's results in place of the computed ones, and returns whether they agreed.
     #[inline(always)]
-    fn follow(&mut self, instruction: &Instruction, tapes: Tapes, position: &mut usize) -> bool {
-        let tapes = match &tapes {
-            Tapes::None => &[],
-            Tapes::First(tape) => std::slice::from_ref(tape),
-            Tapes::All(tapes) => *tapes,
-        };
+    pub(super) fn follow(
+        &mut self,
+        instruction: &Instruction,
+        tapes: &[&[u32]],
+        position: &mut usize,
+    ) -> bool {
         let mut differences = 0;
         for write in instruction.writes.iter().filter(|write| write.port.is_some()) {
             let (registers, temps) = self.slots.split_at_mut(write.value);
@@ -251,40 +158,83 @@ impl<const N: usize> Machine<N> {
                 results.update(|lane, new| if self.active.has(lane) { new } else { old.0[lane] });
             }
             for (result, tape) in results.0.iter_mut().zip(tapes) {
-                differences |= *result ^ tape[*position];
-                *result = tape[*position];
+                let recorded = tape.get(*position).copied().unwrap_or(!*result);
+                differences |= *result ^ recorded;
+                *result = recorded;
             }
             *position += 1;
         }
         differences == 0 || instruction.is_opaque()
     }
 
+    /// Opens or closes the gate, delivers the samples and updates the latches. Returns whether the sink took part.
     #[inline(always)]
-    fn observe<S: Sink>(&mut self, step: Step, next: u32, sink: &mut S) -> Result<(), Error> {
-        let wanted = self.open.count > 0 && sink.step(step, &self.open);
+    pub(super) fn observe<S: Sink>(&mut self, step: Step, sink: &mut S) -> Result<bool, Error> {
+        if let Some(gate) = step.instruction.gate {
+            let value = fetch(&self.slots, gate, &mut self.scratch[0]);
+            self.gate.take(value, self.alive.unless_all(self.everyone));
+            self.open.narrow(&self.alive, &self.gate);
+        }
+        let wanted = step.instruction.is_firmware && self.open.count > 0 && sink.step(step, &self.open);
         for (number, event) in step.instruction.events.iter().enumerate() {
             if wanted {
                 self.probes.sample(number, event, &self.slots, &self.writers, &self.open, sink)?;
             }
-            self.probes.latch(event, &mut self.slots, &mut self.writers, &self.alive);
+            self.probes.latch(event, &mut self.slots, &mut self.writers, &self.alive, self.everyone);
         }
-        if wanted && step.instruction.decides() {
-            let runs = if step.instruction.condition.is_some() { &self.active } else { &self.alive };
-            let mut taken = Mask::EMPTY;
-            taken.narrow(&self.open, &runs.row);
-            sink.decision(next, &taken, &self.open);
+        Ok(wanted)
+    }
+
+    /// The lanes for which the current instruction runs.
+    #[inline(always)]
+    fn running(&self, instruction: &Instruction) -> &Mask<N> {
+        if instruction.condition.is_some() { &self.active } else { &self.alive }
+    }
+
+    /// Where each lane goes after the current instruction.
+    #[inline(always)]
+    pub(super) fn destinations(&self, instruction: &Instruction, out: &mut Row<N>) {
+        let following = instruction.following();
+        let mut constant = Row::ZERO;
+        let targets =
+            fetch(&self.slots, instruction.target.unwrap_or(Operand::Constant(following)), &mut constant);
+        let taken = self.running(instruction);
+        out.set(|lane| if taken.has(lane) { targets.0[lane] & !1 } else { following });
+    }
+
+    /// Tells the sink that the open lanes among these went to `target`.
+    #[inline(always)]
+    pub(super) fn decide<S: Sink>(
+        &self,
+        instruction: &Instruction,
+        lanes: &Mask<N>,
+        target: u32,
+        sink: &mut S,
+    ) {
+        let (mut open, mut taken) = (Mask::EMPTY, Mask::EMPTY);
+        open.narrow(&self.open, &lanes.row);
+        taken.narrow(&open, &self.running(instruction).row);
+        sink.decision(target, &taken, &open);
+    }
+
+    /// Takes a lane out of the current step. False if it already was.
+    pub(super) fn remove(&mut self, lane: usize) -> bool {
+        let was_alive = self.alive.has(lane);
+        for mask in [&mut self.alive, &mut self.active, &mut self.open] {
+            mask.remove(lane);
         }
-        Ok(())
+        self.everyone -= u32::from(was_alive);
+        was_alive
     }
 
     #[inline(always)]
-    fn commit(&mut self, instruction: &Instruction) {
-        let partial = instruction.condition.is_some() && self.active.count < self.alive.count;
-        let mask = partial.then_some(&self.active);
+    pub(super) fn commit(&mut self, instruction: &Instruction) {
         let (registers, temps) = self.slots.split_at_mut(FIRST_TEMP);
         for write in &instruction.writes {
             // A window's state changes even where the instruction that carries it is skipped.
-            let mask = mask.filter(|_| !(instruction.is_firmware && HARNESS.contains(&write.register)));
+            let always = instruction.is_firmware && HARNESS.contains(&write.register);
+            let lanes = if instruction.condition.is_some() && !always { &self.active } else { &self.alive };
+            let mask = lanes.unless_all(self.everyone);
             registers[write.register].take(&temps[write.value - FIRST_TEMP], mask);
             self.writers[write.register].set(instruction.address, mask);
         }

@@ -83,6 +83,28 @@ impl<const N: usize> Mask<N> {
         self.set(|lane| within.row.0[lane] & row.0[lane] != 0);
     }
 
+    /// Becomes the lanes of `within` whose word is that of its first lane, and returns that word.
+    #[inline(always)]
+    pub fn agreeing(&mut self, within: &Mask<N>, words: &[u32]) -> u32 {
+        let (words, first) = (&words[..N], within.lanes().next().unwrap_or(0));
+        self.set(|lane| within.has(lane) & (words[lane] == words[first]));
+        words[first]
+    }
+
+    /// `part` must lie within this mask.
+    #[inline(always)]
+    pub fn without(&self, part: &Mask<N>) -> Mask<N> {
+        let mut rest = Mask { row: self.row, count: self.count - part.count };
+        rest.row.update(|lane, bits| bits & !part.row.0[lane]);
+        rest
+    }
+
+    /// None when it has all the lanes that matter, so that a write need not spare any.
+    #[inline(always)]
+    pub fn unless_all(&self, everyone: u32) -> Option<&Mask<N>> {
+        (self.count < everyone).then_some(self)
+    }
+
     #[inline(always)]
     pub fn has(&self, lane: usize) -> bool {
         self.row.0[lane] != 0

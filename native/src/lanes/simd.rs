@@ -1,6 +1,6 @@
-//! Compiles the replay once per instruction set, and picks one at run time.
+//! Compiles the machine once per instruction set, and picks one at run time.
 
-use super::{Job, Machine, Outcome, Sink};
+use super::{Job, Machine, Outcome, Route, Sink};
 use crate::engine::Rows;
 use crate::error::Error;
 
@@ -37,47 +37,56 @@ impl Simd {
         found
     }
 
-    pub fn replay<const N: usize, S: Sink>(
+    pub fn run<const N: usize, S: Sink>(
         self,
         machine: &mut Machine<N>,
+        route: Route,
         job: &Job,
         data: &mut Rows,
         sink: &mut S,
     ) -> Result<Outcome, Error> {
         match self.level {
-            Level::Portable => portable(machine, job, data, sink),
+            Level::Portable => portable(machine, route, job, data, sink),
             // SAFETY: `available` gives this level only after it has detected every feature that `avx2` enables.
             #[cfg(target_arch = "x86_64")]
-            Level::Avx2 => unsafe { avx2(machine, job, data, sink) },
+            Level::Avx2 => unsafe { avx2(machine, route, job, data, sink) },
             // SAFETY: likewise for `avx512`.
             #[cfg(target_arch = "x86_64")]
-            Level::Avx512 => unsafe { avx512(machine, job, data, sink) },
+            Level::Avx512 => unsafe { avx512(machine, route, job, data, sink) },
         }
     }
 }
 
-macro_rules! replay_as {
+macro_rules! run_as {
     ($(#[$attribute:meta])* $name:ident) => {
         $(#[$attribute])*
         #[inline(never)]
         fn $name<const N: usize, S: Sink>(
             machine: &mut Machine<N>,
+            route: Route,
             job: &Job,
             data: &mut Rows,
             sink: &mut S,
         ) -> Result<Outcome, Error> {
-            machine.replay(job, data, sink)
+            machine.reset(job);
+            sink.begin(job.rows);
+            match route {
+                Route::Path(path, from) => machine.replay((path, from), job, data, sink),
+                // The constants spare the compiler the copies that are never used.
+                Route::Free(traffic) if N > 32 && S::KEEPS_PREFIX => machine.roam(traffic, job, data, sink),
+                Route::Free(_) => unreachable!("only a wide tally roams"),
+            }
         }
     };
 }
 
-replay_as!(portable);
-replay_as!(
+run_as!(portable);
+run_as!(
     #[cfg(target_arch = "x86_64")]
     #[target_feature(enable = "avx2,popcnt,bmi2")]
     avx2
 );
-replay_as!(
+run_as!(
     #[cfg(target_arch = "x86_64")]
     #[target_feature(enable = "avx2,popcnt,bmi2,avx512bw,avx512dq,avx512vl,avx512vpopcntdq")]
     avx512

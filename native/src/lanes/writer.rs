@@ -36,21 +36,34 @@ impl Writer {
         }
     }
 
+    #[inline(always)]
     fn set_lanes<const N: usize>(&mut self, address: u32, mask: &Mask<N>) {
-        mask.lanes().for_each(|lane| self.set_lane::<N>(address, lane));
+        for (writer, &chosen) in self.spread::<N>().iter_mut().zip(&mask.row.0) {
+            *writer ^= (*writer ^ address) & chosen;
+        }
     }
 
     #[inline(always)]
     pub fn set_lane<const N: usize>(&mut self, address: u32, lane: usize) {
-        if self.shared == address {
-            return;
+        if self.shared != address {
+            self.spread::<N>()[lane] = address;
         }
+    }
+
+    #[inline(always)]
+    fn spread<const N: usize>(&mut self) -> &mut [u32] {
         if self.shared != MIXED {
             self.by_lane.clear();
             self.by_lane.resize(N, self.shared);
             self.shared = MIXED;
         }
-        self.by_lane[lane] = address;
+        &mut self.by_lane[..N]
+    }
+
+    /// Meaningful only where `shared` gives None.
+    #[inline(always)]
+    pub fn lanes<const N: usize>(&self) -> &[u32] {
+        &self.by_lane[..N]
     }
 
     #[inline(always)]

@@ -8,8 +8,8 @@ use pyo3::prelude::*;
 use super::invalid;
 use crate::ops::PureOp;
 use crate::program::{
-    Action, Event, FIRST_TEMP, Flow, Instruction, Measure, MicroOp, Operand, Plugin, Port, Runner, WIDEST, Write,
-    ZERO,
+    Action, Event, FIRST_TEMP, Flow, Instruction, Measure, MicroOp, Operand, Plugin, Port, Runner, WIDEST,
+    Write, ZERO,
 };
 
 /// Added to the number of a slot; anything below is a constant.
@@ -90,7 +90,16 @@ fn event((origin, when, measure, new, old, source, latch): RawEvent, ops: usize)
         PyResult::Ok(words)
     };
     let when = when.map(|when| operand(when, ops)).transpose()?;
-    Ok(Event { origin, when, measure, words: new.len(), new: padded(&new)?, old: padded(&old)?, source, latch })
+    Ok(Event {
+        origin,
+        when,
+        measure,
+        words: new.len(),
+        new: padded(&new)?,
+        old: padded(&old)?,
+        source,
+        latch,
+    })
 }
 
 #[pyclass(name = "Instruction", frozen)]

@@ -80,8 +80,7 @@ impl Combinations {
         (recent.step, recent.probe, recent.lanes) = (step, probe, [0; 4]);
         recent.values.resize(N, 0);
         for (value, lane) in recent.values.iter_mut().zip(0..N) {
-            let centred =
-                (2 * samples(lane) as i32 - member.centre).clamp(-LARGEST_CENTRED, LARGEST_CENTRED);
+            let centred = (2 * samples(lane) as i32 - member.centre).clamp(-LARGEST_CENTRED, LARGEST_CENTRED);
             *value = centred & mask.row.0[lane] as i32;
         }
         for (bits, lanes) in recent.lanes.iter_mut().zip(mask.row.0.chunks(64)) {

@@ -150,6 +150,10 @@ fn pooled([a, b]: [Moments; 2]) -> Moments {
 impl Sink for Tally {
     const KEEPS_PREFIX: bool = true;
 
+    fn takes_any_order(&self) -> bool {
+        self.combinations.is_none()
+    }
+
     fn begin(&mut self, _: &[usize]) {
         if let Some(combinations) = &mut self.combinations {
             combinations.begin();
@@ -170,7 +174,13 @@ impl Sink for Tally {
     }
 
     #[inline(always)]
-    fn sample<const N: usize>(&mut self, event: usize, source: u32, samples: impl Fn(usize) -> u32, mask: &Mask<N>) {
+    fn sample<const N: usize>(
+        &mut self,
+        event: usize,
+        source: u32,
+        samples: impl Fn(usize) -> u32,
+        mask: &Mask<N>,
+    ) {
         let (probe, sums) = self.probes.find(event, source);
         let Some(Combinations { plan: Plan { part, parts, .. }, .. }) = self.combinations else {
             return sums[self.group].add(samples, mask);

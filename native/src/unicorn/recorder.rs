@@ -4,7 +4,6 @@ use std::cell::UnsafeCell;
 use std::collections::BTreeSet;
 use std::ffi::c_void;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 
 use super::library::{Cpu, Handle, Library, Unicorn};
 use super::shadow::Shadow;
@@ -117,12 +116,8 @@ impl Recorder {
         self.tracer().shadow.memory()
     }
 
-    pub fn stop(&self) -> u32 {
-        self.tracer().limits.stop
-    }
-
-    pub fn cancel(&self) -> Arc<AtomicBool> {
-        self.tracer().limits.cancel.clone()
+    pub fn limits(&self) -> &Limits {
+        &self.tracer().limits
     }
 }
 

@@ -112,7 +112,9 @@ impl Tracer {
         }
         let number = self.expected;
         match self.briefs.get(number as usize) {
-            Some(brief) if brief.address == address && brief.is_plain && self.steps.len() < self.plain_until => {
+            Some(brief)
+                if brief.address == address && brief.is_plain && self.steps.len() < self.plain_until =>
+            {
                 (self.unread, self.expected) = (brief.ports, brief.successor);
                 self.steps.push(number);
             }
