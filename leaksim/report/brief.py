@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 
-from leaksim.report.phrases import sentences
+from leaksim.report import phrases
 from leaksim.report.records import Failure, Finding, Report, Review, Verdict
 from leaksim.report.sources import place_of
 from leaksim.wording import counted
@@ -30,6 +30,8 @@ def relation(finding: Finding) -> str:
 
 def particulars(finding: Finding) -> Iterator[str]:
     """The lines under a headline."""
+    if finding.explanation:
+        yield phrases.headline(finding.explanation)
     yield f"t = {finding.t:.1f} at address {finding.address:#010x}"
     for source in finding.sources[:_SHOWN_SOURCES]:
         yield f"{relation(finding)} {place_of(source)}: {source.instruction}"
@@ -96,7 +98,3 @@ def limits(report: Report) -> Iterator[str]:
             f"{coverage.detectable_difference:.2g}{' bits' if coverage.order == 1 else ''} with 99% power."
         )
     yield f"Not covered: {'; '.join(report.not_covered)}."
-
-
-def explanation(finding: Finding) -> Iterator[str]:
-    yield from sentences(finding.explanation) if finding.explanation else ()

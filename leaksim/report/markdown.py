@@ -41,6 +41,8 @@ def _report(report: Report) -> Iterator[str]:
         yield from (f"**{label}:** {_text(notice.message)}", "")
     if report.baselined or report.waived:
         yield from _folded(brief.accepted(report), _findings((*report.waived, *report.baselined)))
+    if report.declassified:
+        yield from _folded(f"{len(report.declassified):,} declassified", _findings(report.declassified))
     facts = (f"- {_text(fact)}" for fact in (brief.conditions(report), *brief.limits(report)))
     yield from _folded("What was tested", (*facts, ""))
 

@@ -13,13 +13,16 @@ from leaksim.report.json_report import FORMAT
 from leaksim.report.records import (
     Anchor,
     Coverage,
+    Explanation,
     Failure,
     Finding,
     Notice,
     Outline,
+    Point,
     Report,
     Review,
     Site,
+    Value,
     Variant,
     Witness,
 )
@@ -158,9 +161,33 @@ def _finding(finding: Table, outlines: Sequence[Outline]) -> Finding:
         secrets=tuple(map(_any_text, finding["secrets"].each())),
         sources=tuple(map(_site, finding.tables("sources"))),
         witness=Witness(0, _text(finding, "class"), (), *means),
+        mend=_text(finding, "mend"),
+        value_leak=finding.get("value_leak", False).boolean(),
+        explanation=_explanation(finding.table("explanation")) if "explanation" in finding else None,
         fingerprint=_text(finding, "fingerprint"),
         anchor=_anchor(finding.table("anchor"), outlines) if "anchor" in finding and outlines else None,
         waiver=_maybe(finding, "waiver"),
+    )
+
+
+def _explanation(explanation: Table) -> Explanation:
+    points = tuple(map(_point, explanation.tables("points")))
+    if not points:
+        raise explanation.error("it has no point.")
+    bits = _whole(explanation, "bits") if "bits" in explanation else None
+    exposed, notes = _maybe(explanation, "exposed"), _texts(explanation, "notes")
+    return Explanation(points, exposed, bits, _whole(explanation, "width"), legend=notes)
+
+
+def _point(point: Table) -> Point:
+    old = _value(point.table("old")) if "old" in point else None
+    return Point(_site(point), _text(point, "component"), old, _value(point.table("new")))
+
+
+def _value(value: Table) -> Value:
+    left_by = _site(value.table("left_by")) if "left_by" in value else None
+    return Value(
+        _maybe(value, "name"), _text(value, "place"), left_by, _maybe(value, "input"), _text(value, "example")
     )
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from leaksim.gate.shapes import outermost
 from leaksim.load.image import Location
-from leaksim.report import brief
+from leaksim.report import brief, phrases
 from leaksim.report.html.series import Overlay, packed, series_data
 from leaksim.report.records import Failure, Finding, Report, Site
 from leaksim.report.sources import place_of, source_line
@@ -50,7 +50,7 @@ def run_data(run: Report | Failure, overlay: Overlay | None) -> dict[str, object
 
 
 def _facts(report: Report) -> dict[str, str]:
-    facts = {
+    return {
         "Model": report.model,
         "Order": str(report.order),
         "Traces": f"{report.traces:,} in {counted(report.classes, 'class')}",
@@ -58,8 +58,8 @@ def _facts(report: Report) -> dict[str, str]:
         "Firmware": f"{report.elf} ({report.core})",
         "Outputs": "right" if report.outputs_checked else "not checked",
         "Seed": str(report.seed),
+        "SHA-256": report.elf_sha256,
     }
-    return {**facts, "SHA-256": report.elf_sha256}
 
 
 def _finding(
@@ -80,7 +80,7 @@ def _finding(
         "secrets": printable(", ".join(finding.secrets)),
         "relation": brief.relation(finding),
         "sources": [rows[source.address] for source in finding.sources],
-        "explanation": [*map(printable, brief.explanation(finding))],
+        "explanation": [*map(printable, _explanation(finding))],
         "evidence": printable(
             f"In the class '{witness.label}', the mean is {witness.fixed_mean:.4g} with fixed secrets "
             f"and {witness.random_mean:.4g} with random ones."
@@ -89,6 +89,16 @@ def _finding(
         "waiver": finding.waiver and printable(finding.waiver),
         "status": status and printable(status),
     }
+
+
+def _explanation(finding: Finding) -> list[str]:
+    """At first order, the links to the sources say where the first value came from."""
+    explanation = finding.explanation
+    if explanation is None:
+        return []
+    if finding.order == 1 and finding.sources:
+        return [phrases.headline(explanation), *phrases.notes(explanation)]
+    return phrases.sentences(explanation)
 
 
 def _code(listing: Sequence[Site]) -> dict[str, object]:

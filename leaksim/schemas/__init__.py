@@ -1,0 +1,1 @@
+"""JSON Schemas for scenarios and reports, as data files."""
