@@ -1,0 +1,17 @@
+/* Start-up for RV32 boards. A trap starts the server again, so that the host can retry. */
+__asm__(".option arch, +zicsr\n"
+        ".pushsection .leaksim.boot, \"ax\"\n"
+        "    j leaksim_start\n"
+        ".popsection\n"
+        ".pushsection .text.leaksim_start, \"ax\"\n"
+        ".balign 4\n"
+        ".globl leaksim_start\n"
+        ".type leaksim_start, %function\n"
+        "leaksim_start:\n"
+        "    csrw mie, zero\n"
+        "    csrci mstatus, 8\n"
+        "    la t0, leaksim_start\n"
+        "    csrw mtvec, t0\n"
+        "    la sp, leaksim_server_stack_top\n"
+        "    j leaksim_main\n"
+        ".popsection\n");

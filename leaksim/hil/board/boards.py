@@ -1,0 +1,103 @@
+"""The boards that `leaksim hil firmware` builds for."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from leaksim.cores import CORES, Core
+from leaksim.errors import LeaksimError, suggestion
+
+
+@dataclass(frozen=True, slots=True)
+class Board:
+    name: str
+    description: str
+    core: Core
+    source: str
+    """In firmware/board."""
+    flash: range | None = None
+    ram: range | None = None
+    """Both are None under Linux, which loads a program wherever it was linked."""
+    flags: tuple[str, ...] = ()
+    """For the harness."""
+    is_rv32i: bool = False
+    emulator: tuple[str, ...] = ()
+    """The command that stands in for the board, with its UART on standard input and output. The ELF follows."""
+
+
+def _kib(start: int, size: int) -> range:
+    return range(start, start + 1024 * size)
+
+
+_HEADLESS = ("-display", "none", "-monitor", "none", "-nic", "none")
+_UART = ("-chardev", "stdio,id=uart,signal=off", "-serial", "chardev:uart")
+
+_STM32F4 = Board(
+    "stm32f4",
+    "ChipWhisperer's CW308 STM32F405 or F415",
+    CORES["cortex-m4"],
+    "stm32.c",
+    _kib(0x0800_0000, 1024),
+    _kib(0x2000_0000, 128),
+)
+_LINUX = Board("linux", "a Cortex-A board with NEON, under Linux", CORES["cortex-a8"], "linux.c")
+
+BOARDS = {
+    board.name: board
+    for board in (
+        replace(
+            _STM32F4,
+            name="stm32f3",
+            description="ChipWhisperer-Lite Arm, or the CW308 STM32F303",
+            flash=_kib(0x0800_0000, 256),
+            ram=_kib(0x2000_0000, 40),
+            flags=("-DSTM32F3",),
+        ),
+        _STM32F4,
+        Board(
+            "neorv32",
+            "ChipWhisperer's NEORV32 on an iCE40 (rv32i)",
+            CORES["rv32"],
+            "neorv32.c",
+            range(64_000),  # what the programmer accepts
+            _kib(0x8000_0000, 64),
+            ("-march=rv32i",),
+            is_rv32i=True,
+        ),
+        _LINUX,
+        replace(
+            _STM32F4,
+            name="qemu-cortex-m",
+            description="QEMU's netduinoplus2, an STM32F405",
+            flags=("-DEMULATED",),
+            emulator=("qemu-system-arm", "-M", "netduinoplus2", *_HEADLESS, *_UART, "-kernel"),
+        ),
+        Board(
+            "qemu-rv32",
+            "QEMU's RISC-V machine virt",
+            CORES["rv32"],
+            "virt.c",
+            _kib(0x8000_0000, 1024),
+            _kib(0x8010_0000, 16 * 1024),
+            emulator=(
+                *("qemu-system-riscv32", "-M", "virt", "-cpu", "rv32,zbkb=true", "-bios", "none"),
+                *(*_HEADLESS, *_UART, "-kernel"),
+            ),
+        ),
+        replace(
+            _LINUX,
+            name="qemu-neon",
+            description="the Linux program under QEMU's user mode",
+            emulator=("qemu-arm", "-cpu", "cortex-a15"),
+        ),
+    )
+}
+
+
+def board_named(name: str) -> Board:
+    board = BOARDS.get(name.strip().lower().replace("_", "-"))
+    if board is None:
+        raise LeaksimError(
+            f"unknown board '{name}'.{suggestion(name, BOARDS)} The boards are {', '.join(BOARDS)}."
+        )
+    return board

@@ -1,0 +1,89 @@
+"""Flashes the board, and opens the line to it."""
+
+from __future__ import annotations
+
+import subprocess
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from leaksim.errors import LeaksimError
+from leaksim.harness.harness import Harness
+from leaksim.hil.board.boards import Board
+from leaksim.hil.board.firmware import HEX, RAW, Wrapped
+from leaksim.hil.board.links import Emulator, SerialLink
+from leaksim.hil.board.rig import Rig
+from leaksim.hil.board.scope import Scope
+from leaksim.hil.board.simpleserial import PROTOCOLS, Link
+from leaksim.hil.board.targets import HarnessTarget, OwnTarget, Target
+
+_SHOWN_CHARACTERS = 1500
+
+
+@dataclass(frozen=True, slots=True)
+class Wiring:
+    """How the host reaches the board and the scope."""
+
+    scope: str
+    scope_options: Mapping[str, str] = field(default_factory=dict)
+    port: str | None = None
+    baud: int | None = None
+    protocol: str = "2.1"
+    timeout: float = 1.0
+    retries: int = 10
+    flash: Sequence[str] | None = None
+    """A command. None leaves it to the scope's programmer, and an empty one to the user."""
+    sends: Sequence[tuple[str, Sequence[str]]] = ()
+    receives: Sequence[tuple[str, Sequence[str]]] = ()
+    """With `sends`, for firmware without leaksim's harness."""
+
+
+def target_of(harness: Harness, wrapped: Wrapped | None, wiring: Wiring) -> Target:
+    if wrapped is None and not wiring.sends:
+        raise LeaksimError(
+            f"the firmware of {harness.scenario.name} has no harness. Make one with 'leaksim hil firmware', and "
+            "name the scenario that it writes. For SimpleSerial firmware of your own, give --send and --receive."
+        )
+    if wrapped is None:
+        return OwnTarget(harness, wiring.sends, wiring.receives, PROTOCOLS[wiring.protocol].largest_payload)
+    if wiring.sends or wiring.receives or wiring.protocol != "2.1":
+        raise LeaksimError(
+            "leaksim's harness has commands of its own. Drop --send, --receive and --protocol."
+        )
+    return HarnessTarget(wrapped)
+
+
+def connect(
+    stack: ExitStack, wiring: Wiring, scope: Scope, target: Target, board: Board | None, elf: Path
+) -> Rig:
+    if wiring.flash:
+        _run_flasher(wiring.flash, elf)
+    elif wiring.flash is None and board is not None:
+        scope.program(board.name, elf.parent)
+    protocol, port, reset = PROTOCOLS[wiring.protocol], wiring.port, scope.reset
+    baud = wiring.baud or protocol.baud
+    if port is None and board is not None and board.emulator:
+        emulator = stack.enter_context(closing(Emulator(board, elf)))
+        port, reset = emulator.port, emulator.reset
+    link: Link | None = stack.enter_context(closing(SerialLink(port, baud))) if port else scope.link(baud)
+    if link is None:
+        raise LeaksimError(f"the scope '{wiring.scope}' has no serial line. Name the board's with --port.")
+    return Rig(protocol(link, wiring.timeout), target, scope, reset, wiring.retries)
+
+
+def _run_flasher(words: Sequence[str], elf: Path) -> None:
+    command = list(words)
+    for name, path in {"{elf}": elf, "{hex}": elf.with_name(HEX), "{bin}": elf.with_name(RAW)}.items():
+        if any(name in word for word in words) and not path.is_file():
+            raise LeaksimError(f"--flash uses {name}, but there is no {path}.")
+        command = [word.replace(name, str(path)) for word in command]
+    try:
+        done = subprocess.run(
+            command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, check=False
+        )
+    except OSError as error:
+        raise LeaksimError(f"--flash: cannot run {command[0]}: {error.strerror}.") from None
+    if done.returncode:
+        said = done.stdout.decode(errors="replace").strip()[-_SHOWN_CHARACTERS:]
+        raise LeaksimError(f"--flash: {command[0]} failed with exit code {done.returncode}.\n{said}".strip())

@@ -1,0 +1,127 @@
+"""ChipWhisperer scopes. Their package needs NumPy 1, so it runs in a process and environment of its own."""
+
+from __future__ import annotations
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from leaksim.errors import LeaksimError
+from leaksim.hil.board.scope import Bench, Scope, Shot
+
+PYTHON_VARIABLE = "LEAKSIM_CHIPWHISPERER_PYTHON"
+
+_CLOSING_SECONDS = 5
+_SHOWN_BYTES = 600
+
+
+class ChipWhisperer(Scope):
+    """The options are `python`, `serial`, and any attribute of the scope, such as `gain.db`."""
+
+    def __init__(self, bench: Bench) -> None:
+        super().__init__(bench)
+        options = dict(bench.options)
+        self._python = options.pop("python", "") or os.environ.get(PYTHON_VARIABLE) or sys.executable
+        serial = options.pop("serial", None)
+        if owned := {"adc.samples", "adc.offset"} & options.keys():
+            raise LeaksimError(f"--scope-option {min(owned)}: use --samples and --offset.")
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115 (it lives until `close`)
+        try:
+            self._process = subprocess.Popen(
+                [Path(self._python).expanduser(), Path(__file__).with_name("cw_host.py")],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=self._log,
+                start_new_session=True,  # Ctrl-C must not cut a USB transfer short
+            )
+        except OSError as error:
+            self._log.close()
+            raise LeaksimError(f"cannot run {self._python}: {error.strerror}. {_NAME_A_PYTHON}") from None
+        try:
+            opened = self.call("open", serial, {key: _literal(text) for key, text in options.items()})
+        except BaseException:
+            self.close()
+            raise
+        self.capacity, self.settings = opened["capacity"], opened["settings"]
+
+    def arm(self, offset: int, samples: int) -> None:
+        self.call("arm", offset, samples)
+
+    def read(self) -> Shot | None:
+        shot = self.call("shot")
+        return (
+            None
+            if shot is None
+            else Shot(np.frombuffer(bytes.fromhex(shot["samples"]), "<i2"), shot["trigger"])
+        )
+
+    def link(self, baud: int) -> _Uart:
+        self.call("connect", baud)
+        return _Uart(self)
+
+    def program(self, board: str, folder: Path) -> bool:
+        return bool(self.call("program", board, str(folder.absolute())))
+
+    def reset(self) -> None:
+        self.call("reset")
+
+    def close(self) -> None:
+        with suppress(subprocess.TimeoutExpired, OSError):
+            self._process.communicate(timeout=_CLOSING_SECONDS)
+        self._process.kill()
+        self._process.wait()
+        self._log.close()
+
+    def call(self, name: str, *arguments: object) -> Any:
+        """A method of `cw_host.Host`."""
+        requests, answers = self._process.stdin, self._process.stdout
+        assert requests is not None and answers is not None
+        try:
+            requests.write(json.dumps([name, arguments]).encode() + b"\n")
+            requests.flush()
+            answer = dict(json.loads(answers.readline()))
+        except (OSError, ValueError, TypeError):
+            self._log.seek(0)
+            said = self._log.read()[-_SHOWN_BYTES:].decode(errors="replace").strip()
+            mend = _NAME_A_PYTHON if name == "open" else "Connect the scope again."
+            raise LeaksimError(
+                f"{self._python} stopped serving the ChipWhisperer. {mend}\n{said}".strip()
+            ) from None
+        if "error" not in answer:
+            return answer["result"]
+        if "No module named 'chipwhisperer'" in answer["error"]:
+            raise LeaksimError(f"{self._python} lacks the chipwhisperer package. {_NAME_A_PYTHON}")
+        raise LeaksimError(
+            f"the ChipWhisperer failed to {name.replace('shot', 'capture')}: {answer['error']}"
+        )
+
+
+_NAME_A_PYTHON = (
+    "Install chipwhisperer in an environment of its own, and name that environment's Python with "
+    f"--scope-option python=PATH or {PYTHON_VARIABLE}."
+)
+
+
+class _Uart:
+    def __init__(self, scope: ChipWhisperer) -> None:
+        self._scope = scope
+
+    def write(self, data: bytes) -> None:
+        self._scope.call("write", data.hex())
+
+    def read(self, seconds: float) -> bytes:
+        return bytes.fromhex(self._scope.call("read", seconds))
+
+
+def _literal(text: str) -> object:
+    try:
+        return json.loads(text.lower() if text in ("True", "False") else text)
+    except ValueError:
+        return text

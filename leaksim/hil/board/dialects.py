@@ -1,0 +1,152 @@
+"""The few steps of the board's driver, in the assembly of each architecture. "Link" is lr or ra."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from typing import TypeAlias
+
+from leaksim.cores import Core
+from leaksim.hil.board.plan import Loaded, Source, Sum
+from leaksim.lift import registers
+from leaksim.lift.ir import Reg
+
+ZERO_SYMBOL, SAVED_SP_SYMBOL = "leaksim_zero", "leaksim_saved_sp"
+ZERO_BYTES = 16
+
+
+class Arm:
+    def __init__(self, core: Core) -> None:
+        self._has_neon = "neon" in core.features
+        self._doubles = 32 if self._has_neon else 16
+        self.preamble = (".syntax unified", ".arm" if self._has_neon else ".thumb")
+
+    def enter(self) -> list[str]:
+        return ["push {r3-r11, lr}", "vpush {d8-d15}", *self._set("lr", SAVED_SP_SYMBOL), "str sp, [lr]"]
+
+    def leave(self) -> list[str]:
+        return [*self._set("lr", SAVED_SP_SYMBOL), "ldr sp, [lr]", "vpop {d8-d15}", "pop {r3-r11, pc}"]
+
+    def evaluate(self, register: int, source: Source) -> list[str]:
+        """Changes no other register, and no flag."""
+        name = f"r{register}"
+        match source:
+            case Loaded(address, size):
+                width = {1: "b", 2: "h", 4: ""}[size]
+                return [*self.evaluate(register, address), f"ldr{width} {name}, [{name}]"]
+            case Sum(base, offset):
+                parts = filter(None, (offset & 0xFF << shift for shift in range(0, 32, 8)))
+                return [*self.evaluate(register, base), *(f"add {name}, {name}, #{n:#x}" for n in parts)]
+            case Reg(registers.FLAGS):
+                return [f"mrs {name}, apsr"]
+            case Reg(number):
+                return [f"{'vmov.32' if number in registers.VECTOR else 'mov'} {name}, {self._name(number)}"]
+        return self._set(name, f"{source:#x}")
+
+    def write(self, register: int) -> list[str]:
+        """Link to a register of any kind."""
+        if register == registers.FLAGS:
+            return ["msr apsr_nzcvqg, lr"]
+        return [f"{'vmov.32' if register in registers.VECTOR else 'mov'} {self._name(register)}, lr"]
+
+    def point(self) -> list[str]:
+        return ["mov sp, lr"]
+
+    def store(self) -> list[str]:
+        return ["str lr, [sp]"]
+
+    def call(self) -> list[str]:
+        return ["blx lr"]
+
+    def edge(self, symbol: str) -> list[str]:
+        return [*self._set("lr", symbol), "ldr sp, [lr]", "ldr lr, [lr, #4]", "str lr, [sp]"]
+
+    def flush(self) -> list[str]:
+        """Leaves zero in link and on the buses, and sp at the zeros."""
+        return [*self._set("lr", ZERO_SYMBOL), "mov sp, lr", "ldr lr, [sp]", "str lr, [sp]", "eor lr, lr, lr"]
+
+    def flush_vectors(self, busy: Collection[int]) -> list[str]:
+        """After `flush`. It zeroes one quadword that holds no input or output, if there is one."""
+        used = {(word - registers.VECTOR.start) // 4 for word in busy if word in registers.VECTOR}
+        spare = max(set(range(self._doubles // 2)) - used, default=None)
+        if spare is None:
+            return []
+        low, high, q, s = f"d{2 * spare}", f"d{2 * spare + 1}", f"q{spare}", f"s{4 * spare}"
+        lines = [f"vmov {low}, lr, lr", f"vmov {high}, lr, lr"]
+        if not self._has_neon:
+            return [*lines, f"vadd.f32 {s}, {s}, {s}"]
+        transfers = [f"{verb}.64 {{{low}, {high}}}, [sp]" for verb in ("vst1", "vld1")]
+        return [*lines, *transfers, f"vbsl {q}, {q}, {q}", f"vadd.i32 {q}, {q}, {q}"]
+
+    def clear(self) -> list[str]:
+        """After `flush`."""
+        lines = [*(f"mov r{n}, lr" for n in range(13)), *(f"vmov d{n}, lr, lr" for n in range(self._doubles))]
+        return [*lines, "vmsr fpscr, lr", *self.write(registers.FLAGS)]
+
+    def _set(self, name: str, value: str) -> list[str]:
+        return [f"movw {name}, #:lower16:({value})", f"movt {name}, #:upper16:({value})"]
+
+    def _name(self, register: int) -> str:
+        word = register - registers.VECTOR.start
+        return f"d{word // 2}[{word % 2}]" if register in registers.VECTOR else f"r{register}"
+
+
+class Riscv:
+    """The same steps as `Arm`."""
+
+    preamble = (".option norvc", ".option norelax")
+    _SAVED = ("ra", *(f"s{n}" for n in range(12)))
+
+    def enter(self) -> list[str]:
+        saves = (f"sw {name}, {4 * n}(sp)" for n, name in enumerate(self._SAVED))
+        return ["addi sp, sp, -64", *saves, f"la ra, {SAVED_SP_SYMBOL}", "sw sp, 0(ra)"]
+
+    def leave(self) -> list[str]:
+        loads = (f"lw {name}, {4 * n}(sp)" for n, name in enumerate(self._SAVED))
+        return [f"la ra, {SAVED_SP_SYMBOL}", "lw sp, 0(ra)", *loads, "addi sp, sp, 64", "ret"]
+
+    def evaluate(self, register: int, source: Source) -> list[str]:
+        """A sum also changes t0, which is dead between calls, if its offset is long."""
+        name = f"x{register}"
+        match source:
+            case Loaded(address, size):
+                verb = {1: "lbu", 2: "lhu", 4: "lw"}[size]
+                return [*self.evaluate(register, address), f"{verb} {name}, 0({name})"]
+            case Sum(base, offset) if offset < 2048:
+                return [*self.evaluate(register, base), f"addi {name}, {name}, {offset}"]
+            case Sum(base, offset):
+                added = [f"li t0, {offset:#x}", f"add {name}, {name}, t0", "li t0, 0"]
+                return [*self.evaluate(register, base), *added]
+            case Reg(number):
+                return [f"mv {name}, x{number}"]
+        return [f"li {name}, {source:#x}"]
+
+    def write(self, register: int) -> list[str]:
+        return [f"mv x{register}, ra"]
+
+    def point(self) -> list[str]:
+        return ["mv sp, ra"]
+
+    def store(self) -> list[str]:
+        return ["sw ra, 0(sp)"]
+
+    def call(self) -> list[str]:
+        return ["jalr ra"]
+
+    def edge(self, symbol: str) -> list[str]:
+        return [f"la ra, {symbol}", "lw sp, 0(ra)", "lw ra, 4(ra)", "sw ra, 0(sp)"]
+
+    def flush(self) -> list[str]:
+        return [f"la sp, {ZERO_SYMBOL}", "lw ra, 0(sp)", "sw ra, 0(sp)", "xor ra, ra, ra"]
+
+    def flush_vectors(self, busy: Collection[int]) -> list[str]:
+        return []
+
+    def clear(self) -> list[str]:
+        return [f"li x{n}, 0" for n in range(3, 32)]
+
+
+Dialect: TypeAlias = Arm | Riscv
+
+
+def dialect_of(core: Core) -> Dialect:
+    return Arm(core) if core.is_arm else Riscv()

@@ -1,0 +1,186 @@
+"""Wraps a scenario's code in a harness for a board, and writes the folder that the other commands take."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from leaksim.errors import LeaksimError
+from leaksim.execute.simulator import Simulator
+from leaksim.harness.harness import Harness
+from leaksim.harness.memory import aligned
+from leaksim.harness.names import BUFFER_ALIGNMENT
+from leaksim.hil.board import survey
+from leaksim.hil.board.boards import Board, board_named
+from leaksim.hil.board.images import intel_hex, raw_image
+from leaksim.hil.board.link import ABOUT_SYMBOL, IDENTITY_BYTES, IDENTITY_SYMBOL, Parts, link_harness
+from leaksim.hil.board.merge import loaded_pieces, merged
+from leaksim.hil.board.placement import room_beside, user_image
+from leaksim.hil.board.plan import Plan, plan_of
+from leaksim.hil.board.stubs import stubs_of
+from leaksim.hil.board.variant import toml_text, variant_data
+from leaksim.load.image import Image
+from leaksim.load.limits import read_file
+from leaksim.output import replacing
+from leaksim.scenario.parse import parse_scenario
+from leaksim.scenario.records import DEFAULT_STACK_BYTES, Recipe, Scenario
+from leaksim.tomlfile import Table
+from leaksim.toolchain.programs import find_zig
+
+FORMAT = 1
+ELF, HEX, RAW, SCENARIO = "firmware.elf", "firmware.hex", "firmware.bin", "scenario.toml"
+
+_HEADING = "# Written by 'leaksim hil firmware'. Change the original scenario, and run that again.\n"
+_SPARE_STACK = 2048
+"""Half of it lies above the first frame."""
+_ALLOCATED = ("input ", "output ", "buffer ", "result ")
+
+
+@dataclass(frozen=True, slots=True)
+class Built:
+    board: Board
+    files: tuple[Path, ...]
+    flash_bytes: int | None
+    stack_bytes: int
+    input_bytes: int
+    output_bytes: int
+    notes: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Wrapped:
+    """What a capture must know of firmware with a harness."""
+
+    board: Board
+    plan: Plan
+    identity: bytes
+
+
+def build_firmware(scenario: Scenario, table: Table, board: Board, folder: Path) -> Built:
+    """`table` is what the scenario was read from. Nothing is written unless all is well."""
+    _check_replayable(scenario)
+    _check_folder(folder)
+    image = user_image(scenario, board)
+    original = survey.plain_simulator(scenario, image)
+    parts = _parts(original, board)
+    data, user = variant_data(scenario, table, board, parts.stubs.pools, folder), read_file(image.path)
+    anchored = variant_data(scenario, table, board, parts.stubs.pools, Path.cwd())
+
+    with tempfile.TemporaryDirectory() as scratch:
+        # The plan holds addresses that only the linker knows, so a first harness is linked without one.
+        draft, elf = merged(user, read_file(link_harness(parts))), Path(scratch, ELF)
+        variant = parse_scenario(Table(anchored, table.origin), scenario.name, None, elf)
+        elf.write_bytes(draft)
+        wrapped = survey.plain_simulator(variant)
+        survey.check_same_results(original, wrapped)
+        survey.check_instructions(wrapped, board)
+        plan = plan_of(wrapped, board)
+    about = json.dumps({"format": FORMAT, "board": board.name, "plan": plan.digest})
+    identity = hashlib.sha256(draft + about.encode()).digest()[:IDENTITY_BYTES]
+    final = merged(user, read_file(link_harness(parts, plan, about, identity)))
+
+    files = {ELF: final}
+    if board.flash is not None:
+        files[RAW] = raw_image(loaded_pieces(final), board.flash)
+        files[HEX] = intel_hex(files[RAW], board.flash.start).encode()
+    files[SCENARIO] = (_HEADING + toml_text({"elf": ELF, **data})).encode()
+    _write(folder, files)
+    flash_bytes = len(files[RAW]) if RAW in files else None
+    paths = tuple(folder / name for name in files)
+    return Built(
+        board, paths, flash_bytes, parts.stack, len(plan.inputs), len(plan.outputs), _notes(scenario)
+    )
+
+
+def wrapped_of(simulator: Simulator) -> Wrapped | None:
+    """None for firmware without a harness."""
+    image = simulator.harness.setup.image
+    if ABOUT_SYMBOL not in image.symbols:
+        return None
+    again = "Run 'leaksim hil firmware' again, and name the scenario that it writes."
+    try:
+        about = json.loads(_contents(image, ABOUT_SYMBOL))
+        version, name, digest = about["format"], str(about["board"]), about["plan"]
+    except (ValueError, KeyError, TypeError):
+        raise LeaksimError(f"the harness in {image.path} is damaged. {again}") from None
+    if version != FORMAT:
+        raise LeaksimError(f"the harness in {image.path} is from another version of leaksim. {again}")
+    board = board_named(name)
+    if simulator.harness.scenario.stubs or (plan := plan_of(simulator, board)).digest != digest:
+        raise LeaksimError(f"the harness in {image.path} was built for other calls, inputs or data. {again}")
+    return Wrapped(board, plan, _contents(image, IDENTITY_SYMBOL))
+
+
+def _contents(image: Image, name: str) -> bytes:
+    return image.read(image.symbol(name).address, image.symbol(name).size)
+
+
+def _check_replayable(scenario: Scenario) -> None:
+    for device in scenario.devices:
+        if device.value is None:
+            raise LeaksimError(
+                f"{device.where}: on a board this generator would give numbers that the host never sees, so no "
+                "trace could be replayed. Put a stub on the function that reads it, and remove the device."
+            )
+
+
+def _check_folder(folder: Path) -> None:
+    if folder.exists() and not folder.is_dir():
+        raise LeaksimError(f"{folder} is not a folder. Name a folder for the firmware.")
+    own = folder / SCENARIO
+    is_ours = own.is_file() and read_file(own).startswith(_HEADING.encode()[:40])
+    for name in (SCENARIO, ELF, HEX, RAW):
+        if (folder / name).exists() and not is_ours:
+            raise LeaksimError(f"{folder / name} exists, and leaksim did not write it. Name another folder.")
+
+
+def _parts(original: Simulator, board: Board) -> Parts:
+    harness = original.harness
+    scenario, image = harness.scenario, harness.setup.image
+    room, needs = room_beside(image, scenario, board), survey.needs_of(original)
+    survey.check_instructions(original, board)
+    stack = 2 * needs.stack if scenario.stack == DEFAULT_STACK_BYTES else scenario.stack
+    # A margin must not be what makes it too large.
+    stack = min(stack, max(needs.stack, len(room.data) // 2))
+    compiler = scenario.firmware.compiler if isinstance(scenario.firmware, Recipe) else None
+    return Parts(
+        board,
+        room,
+        stubs_of(harness, needs.random_words),
+        aligned(stack + _SPARE_STACK, 16),
+        _buffer_bytes(harness),
+        () if board.ram else scenario.memory,
+        None if find_zig() else compiler,
+    )
+
+
+def _buffer_bytes(harness: Harness) -> int:
+    sizes = (extent.size for extent in harness.extents if extent.label.startswith(_ALLOCATED))
+    return sum(aligned(size, BUFFER_ALIGNMENT) + BUFFER_ALIGNMENT for size in sizes)
+
+
+def _write(folder: Path, files: dict[str, bytes]) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        for name in {HEX, RAW} - files.keys():  # of another board
+            (folder / name).unlink(missing_ok=True)
+    except OSError as error:
+        raise LeaksimError(f"cannot write to {folder}: {error.strerror}.") from None
+    # The scenario marks the folder as ours, so it goes first.
+    for name, data in reversed(files.items()):
+        with replacing(folder / name) as partial:
+            partial.write_bytes(data)
+            if name == ELF:
+                partial.chmod(0o755)
+
+
+def _notes(scenario: Scenario) -> tuple[str, ...]:
+    notes = {
+        "The scenario has no [outputs], so a capture can check only that the inputs arrived.": not scenario.outputs,
+        "The board reads its own peripherals in place of [devices], and nothing sets them up.": scenario.devices,
+        "The trigger spans the recorded calls, so the board also shows what lies outside [window].": scenario.window,
+    }
+    return tuple(note for note, applies in notes.items() if applies)

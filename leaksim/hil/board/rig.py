@@ -1,0 +1,87 @@
+"""A board and a scope together: takes one trace, and tries again until it is sure of it."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable
+
+import numpy as np
+
+from leaksim.errors import LeaksimError
+from leaksim.hil.board.journal import Record
+from leaksim.hil.board.scope import Scope, Shot
+from leaksim.hil.board.simpleserial import AttemptError, Cause, SimpleSerial
+from leaksim.hil.board.targets import Exchange, Target
+
+_ATTEMPTS_BETWEEN_RESETS = 3
+_MENDS = {
+    Cause.SILENT: "Check that the board is flashed and clocked, and the port, protocol and baud rate.",
+    Cause.GARBLED: "Check the cable, the protocol, and that the baud rate suits the board's clock.",
+    Cause.REFUSED: "Check that the board is flashed with this firmware, and the baud rate.",
+    Cause.WRONG_INPUT: "Check the cable, and that the baud rate suits the board's clock.",
+    Cause.WRONG_OUTPUT: "The board and the emulator disagree: look for a peripheral, a timer or undefined memory.",
+    Cause.NO_TRIGGER: "Check the trigger's wire and the scope's settings.",
+}
+
+
+class Rig:
+    def __init__(
+        self, serial: SimpleSerial, target: Target, scope: Scope, reset: Callable[[], None], retries: int
+    ) -> None:
+        self._serial, self._target, self._scope = serial, target, scope
+        self._reset, self._retries = reset, retries
+        self._is_ready = False
+
+    def take(self, exchange: Exchange, window: range, number: int) -> Record:
+        """Where the window exceeds the scope's buffer, the same inputs run once for each part of it."""
+        failures: Counter[Cause] = Counter()
+        parts = (window[at : at + self._scope.capacity] for at in range(0, len(window), self._scope.capacity))
+        shots = [self._shot(exchange, part, number, failures) for part in parts]
+        trigger = max(shot.trigger_samples or 0 for shot in shots)
+        return Record(np.concatenate([shot.samples for shot in shots]), trigger, failures)
+
+    def _shot(self, exchange: Exchange, window: range, number: int, failures: Counter[Cause]) -> Shot:
+        """A trace is never skipped, since leaving out some inputs would bias the groups."""
+        attempts = 0
+        while True:
+            try:
+                if not self._is_ready:
+                    self._serial.synchronise()
+                    self._target.greet(self._serial)
+                    self._is_ready = True
+                return self._attempt(exchange, window)
+            except AttemptError as error:
+                attempts += 1
+                failures[error.cause] += 1
+                self._is_ready = False
+                if attempts > self._retries:
+                    raise LeaksimError(
+                        f"trace {number} failed {attempts} times, the last with: {error}. {_MENDS[error.cause]}"
+                    ) from None
+            if not attempts % _ATTEMPTS_BETWEEN_RESETS:
+                self._reset()
+
+    def _attempt(self, exchange: Exchange, window: range) -> Shot:
+        shot = None
+        for n, request in enumerate(exchange.requests):
+            if n == exchange.triggering:
+                self._scope.arm(window.start, len(window))
+            self._serial.send(request.command, request.data)
+            if n == exchange.triggering:
+                shot = self._scope.read()
+            replies = self._serial.receive()
+            for letter, expected in request.replies.items():
+                self._compare(letter, replies.get(letter), expected)
+        if shot is None:
+            raise AttemptError(Cause.NO_TRIGGER)
+        if shot.samples.shape != (len(window),) or not np.isfinite(shot.samples).all():
+            raise AttemptError(Cause.NO_TRIGGER, f"the scope did not give {len(window):,} finite samples")
+        return shot
+
+    def _compare(self, letter: str, found: bytes | None, expected: bytes) -> None:
+        if found is None or len(found) != len(expected):
+            size = "none" if found is None else len(found)
+            raise AttemptError(Cause.GARBLED, f"'{letter}' should bring {len(expected)} bytes, not {size}")
+        if found != expected:
+            detail = f"{found.hex()}, where the emulator has {expected.hex()}"
+            raise AttemptError(self._target.fault(found, expected), detail)

@@ -1,0 +1,95 @@
+"""The interface of a scope. A package adds one with an entry point in the group `leaksim.scopes`."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from importlib import metadata
+from pathlib import Path
+from typing import Any, ClassVar
+
+from numpy.typing import NDArray
+
+from leaksim.errors import LeaksimError, suggestion
+from leaksim.execute.simulator import Simulator
+from leaksim.harness.inputs import Batch
+from leaksim.hil.board.simpleserial import Link
+
+GROUP = "leaksim.scopes"
+_BUILT_IN = {
+    "chipwhisperer": "leaksim.hil.board.cw_scope:ChipWhisperer",
+    "simulated": "leaksim.hil.board.simulated:SimulatedScope",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Bench:
+    """What a scope is made from."""
+
+    options: Mapping[str, str]
+    """The user's `--scope-option`."""
+    simulator: Simulator
+    seed: int
+
+
+@dataclass(frozen=True, slots=True)
+class Shot:
+    samples: NDArray[Any]
+    trigger_samples: int | None = None
+    """How long the trigger was high, if the scope can tell."""
+
+
+class Scope(ABC):
+    """A subclass takes a `Bench`, and sets `capacity` and `settings`. It reports faults as `LeaksimError`."""
+
+    is_simulated: ClassVar[bool] = False
+    capacity: int
+    """The most samples in one shot."""
+    settings: Mapping[str, Any]
+    """All that changes the samples, as JSON. It is stored, and a capture resumes only with the same."""
+
+    def __init__(self, bench: Bench) -> None:
+        self.bench = bench
+
+    @abstractmethod
+    def arm(self, offset: int, samples: int) -> None:
+        """Waits for the next rising edge, to record from `offset` samples after it."""
+
+    @abstractmethod
+    def read(self) -> Shot | None:
+        """Blocks until the shot is complete. None if no trigger came."""
+
+    def link(self, baud: int) -> Link | None:
+        """The target's serial line, if that goes through the scope."""
+        return None
+
+    def program(self, board: str, folder: Path) -> bool:
+        """Flashes the files of `hil firmware`. False if the scope has no programmer for that board."""
+        return False
+
+    def reset(self) -> None:  # noqa: B027 (optional)
+        """Resets the target, if the scope can."""
+
+    def announce(self, batch: Batch, first: int, row: int) -> None:  # noqa: B027
+        """The next shots are of this row of a batch, whose first trace has the number `first`."""
+
+    def close(self) -> None: ...  # noqa: B027
+
+
+def scope_named(name: str) -> type[Scope]:
+    known = {point.name: point for point in metadata.entry_points(group=GROUP)}
+    known |= {own: metadata.EntryPoint(own, place, GROUP) for own, place in _BUILT_IN.items()}
+    if name not in known:
+        raise LeaksimError(
+            f"unknown scope '{name}'.{suggestion(name, known)} The scopes are {', '.join(sorted(known))}."
+        )
+    try:
+        found = known[name].load()
+    except Exception as error:  # a plug-in's import can raise anything
+        raise LeaksimError(f"cannot load the scope '{name}' from {known[name].value}: {error}") from error
+    if not (isinstance(found, type) and issubclass(found, Scope)):
+        raise LeaksimError(
+            f"the scope '{name}' is {known[name].value}, which is no subclass of {__name__}.Scope."
+        )
+    return found

@@ -1,0 +1,120 @@
+"""Runs a scenario before it goes to a board: to size its memory, and to see that the board can run it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from leaksim.errors import LeaksimError
+from leaksim.execute.simulator import Simulator
+from leaksim.harness.inputs import Batch, Group
+from leaksim.harness.layout import Words
+from leaksim.harness.prepare import prepare
+from leaksim.hil.board.boards import Board
+from leaksim.leak.files import load_model
+from leaksim.lift.ir import Kind
+from leaksim.load.image import Image
+from leaksim.scenario.records import Run, Scenario
+from leaksim.stats.audits import check_known_answers
+from leaksim.traces.schedule import Schedule
+
+_TRACES = 64
+_STACK_TRACES = 2
+_SPARE_WORDS = 16
+_BASE_OPCODES = {0x03, 0x0F, 0x13, 0x17, 0x23, 0x33, 0x37, 0x63, 0x67, 0x6F}
+
+
+@dataclass(frozen=True, slots=True)
+class Needs:
+    stack: int
+    """The deepest that a trace was seen to write."""
+    random_words: Mapping[str, int]
+    """By stub, with a margin where traces differ."""
+
+
+def plain_simulator(scenario: Scenario, image: Image | None = None) -> Simulator:
+    """For outputs alone, under the cheapest model."""
+    return Simulator(prepare(scenario, image), load_model("hw"))
+
+
+def outputs_of(simulator: Simulator, batch: Batch) -> Words:
+    outputs = simulator.once(lambda worker: worker.record(batch, only=())).outputs
+    simulator.harness.verify(batch, outputs)
+    return outputs
+
+
+def needs_of(simulator: Simulator) -> Needs:
+    harness = simulator.harness
+    check_known_answers(simulator)
+    every_call = tuple(
+        replace(c, run=Run.UNRECORDED) if c.run is Run.ONCE else c for c in harness.scenario.calls
+    )
+    if harness.setup.prologue:  # those calls draw from the same pools, and use the same stack
+        simulator = plain_simulator(replace(harness.scenario, calls=every_call), harness.setup.image)
+        harness = simulator.harness
+    batch = _sample(simulator)
+    words = {
+        name: int(drawn.max()) if drawn.min() == drawn.max() else 2 * int(drawn.max()) + _SPARE_WORDS
+        for name, drawn in harness.draws(outputs_of(simulator, batch)).items()
+    }
+    return Needs(max(_stack_used(simulator, row) for row in batch.rows[:_STACK_TRACES]), words)
+
+
+def check_instructions(simulator: Simulator, board: Board) -> None:
+    """Of those that have run so far."""
+    image = simulator.harness.setup.image
+    for address, (instruction, _) in list(simulator.program.bound.items()) if board.is_rv32i else ():
+        if instruction.kind is not Kind.HARNESS and not _is_rv32i(image.read(address, instruction.size)):
+            place = image.locate(address)
+            source = f" ({place.file}:{place.line})" if place.line else ""
+            form = "the compressed " if instruction.size == 2 else ""
+            raise LeaksimError(
+                f"{board.name} runs rv32i alone, and lacks {form}'{instruction.text}' at "
+                f"{image.describe(address)}{source}. Rewrite it, or build it with -march=rv32i."
+            )
+
+
+def check_same_results(original: Simulator, wrapped: Simulator) -> None:
+    """Outputs that randomness does not change must not change with the harness either."""
+    check_known_answers(wrapped)
+    harness, batch = original.harness, _sample(original)
+    own = wrapped.harness.draw(Group(1), 0, len(batch.rows)).shares
+    found = wrapped.harness.decode(outputs_of(wrapped, wrapped.harness.replay({**own, **batch.shares})))
+    expected = harness.decode(outputs_of(original, batch))
+    other_keys = harness.draw(Group(1), 0, len(batch.rows)).keys
+    again = harness.decode(outputs_of(original, harness.replay(batch.shares, other_keys)))
+    for name, values in expected.items():
+        if np.array_equal(values, again[name]) and not np.array_equal(values, found[name]):
+            raise LeaksimError(
+                f"the output '{name}' changes under the board's harness. Either it holds an address, or the "
+                "code overruns its stack, or it keeps a value across a stub in a register that a call may change."
+            )
+
+
+def _sample(simulator: Simulator) -> Batch:
+    return Schedule(simulator.harness, 0).draw(0, _TRACES).batch
+
+
+def _stack_used(simulator: Simulator, row: Words) -> int:
+    harness = simulator.harness
+    memory = simulator.once(lambda worker: worker.engine.memory_after(harness.setup.start, row.tolist()))
+    stack = next(extent for extent in harness.extents if extent.label == "stack")
+    return max(
+        len(
+            data.ljust(region.size, b"\0")[
+                stack.address - region.address : harness.stack_top - region.address
+            ].lstrip(b"\0")
+        )
+        for region, data in zip(simulator.regions, memory, strict=True)
+        if 0 <= stack.address - region.address < region.size
+    )
+
+
+def _is_rv32i(code: bytes) -> bool:
+    word = int.from_bytes(code, "little")
+    opcode, minor, major = word & 0x7F, word >> 12 & 7, word >> 25
+    if opcode == 0x33 or (opcode == 0x13 and minor in (1, 5)):
+        return major == 0 or (major == 0x20 and minor in (0, 5))
+    return opcode in _BASE_OPCODES and not (opcode == 0x0F and minor)

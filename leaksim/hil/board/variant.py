@@ -1,0 +1,71 @@
+"""The scenario of firmware with a harness: the user's own, with inputs in place of its random stubs."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from leaksim.hil.board.boards import Board
+from leaksim.hil.board.stubs import Pool
+from leaksim.scenario.records import Run, Scenario
+from leaksim.tomlfile import Table
+
+_DROPPED = ("elf", "build", "base", "stubs", "expect", "matrix", "stack", "python", "model", "format")
+_SMALLEST_ADDRESS = 0x1_0000
+
+
+def variant_data(
+    scenario: Scenario, table: Table, board: Board, pools: Sequence[Pool], folder: Path
+) -> dict[str, object]:
+    """For a file in `folder`. It lacks only `elf`."""
+    data: dict[str, object] = {key: value for key, value in table.data.items() if key not in _DROPPED}
+    data |= {"core": board.core.name}
+    for key, value in (("python", scenario.python), ("model", scenario.model)):
+        if value is not None:
+            data[key] = _relative(value, folder) if isinstance(value, Path) else value
+    inputs = {pool.name: pool.as_input() for pool in pools}
+    if pools and scenario.calls[0].run is Run.ONCE:
+        # Those calls find constants in the pools, and each trace starts at their beginning again.
+        constants = {pool.symbol: [{"hex": pool.constants()}] for pool in pools}
+        data["globals"] = {**table.table("globals").data, **constants}
+        inputs |= {
+            f"{pool.name}-used": {"role": "public", "bytes": 4, "value": 0, "at": f"{pool.symbol}_used"}
+            for pool in pools
+        }
+    return data | {"inputs": {**table.table("inputs").data, **inputs}}
+
+
+def toml_text(data: Mapping[str, object]) -> str:
+    tables = {key: value for key, value in data.items() if isinstance(value, dict)}
+    lines = [*_pairs({key: value for key, value in data.items() if key not in tables})]
+    for key, table in tables.items():
+        lines += ["", f"[{_key(key)}]", *_pairs(table)]
+    return "\n".join(lines) + "\n"
+
+
+def _relative(path: Path, folder: Path) -> str:
+    try:
+        return f"./{Path(os.path.relpath(path.resolve(), folder.resolve())).as_posix()}"
+    except ValueError:  # on different drives
+        return path.resolve().as_posix()
+
+
+def _pairs(table: Mapping[str, object]) -> Iterator[str]:
+    return (f"{_key(key)} = {_value(value)}" for key, value in table.items())
+
+
+def _key(key: str) -> str:
+    return key if re.fullmatch(r"[A-Za-z0-9_-]+", key) else _value(key)
+
+
+def _value(value: object) -> str:
+    if isinstance(value, dict):
+        return f"{{ {', '.join(_pairs(value))} }}"
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(_value, value))}]"
+    if isinstance(value, int) and value >= _SMALLEST_ADDRESS:
+        return f"{value:#x}"
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
