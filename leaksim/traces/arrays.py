@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -14,6 +15,8 @@ from numpy.typing import NDArray
 
 from leaksim.errors import LeaksimError
 from leaksim.traces.layout import META
+
+_BLOCK_BYTES = 8 << 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,12 +74,29 @@ def found_with_meta(arrays: Mapping[str, Stored], refused: Mapping[str, str]) ->
 
 def with_fields(name: str, stored: Stored) -> dict[str, Stored]:
     """The array or, if it is structured, each of its fields as `name/field`."""
-
-    def field_of(key: str) -> Stored:
-        return stored.through(lambda rows: rows[key])
-
     if not stored.dtype.names:
         return {name: stored}
+    size = max(_BLOCK_BYTES // (stored.dtype.itemsize * math.prod(stored.shape[1:]) or 1), 1)
+
+    # A small field must not bring whole records into memory, nor each field read the same ones again.
+    @functools.lru_cache(2)
+    def block(first: int) -> NDArray[Any]:
+        return stored.read(first, min(first + size, stored.shape[0]))
+
+    def field_of(key: str) -> Stored:
+        form = stored.dtype[key]
+        row = (*stored.shape[1:], *form.shape)
+
+        def read(start: int, stop: int) -> NDArray[Any]:
+            rows = np.empty((stop - start, *row), form.base)
+            for first in range(start - start % size, stop, size):
+                rows[max(first - start, 0) : first + size - start] = block(first)[key][
+                    max(start - first, 0) : stop - first
+                ]
+            return rows
+
+        return Stored((stored.shape[0], *row), form.base, read)
+
     parts = (with_fields(f"{name}/{key}".lstrip("/"), field_of(key)) for key in stored.dtype.names)
     return {key: array for part in parts for key, array in part.items()}
 

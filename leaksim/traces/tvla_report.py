@@ -44,10 +44,8 @@ def render(result: Assessment, *, plot: bool) -> Iterator[Text]:
         yield from _plot(result)
     if shown := [peak for peak in result.peaks if abs(peak.t) > result.threshold] or result.peaks[:1]:
         yield from _table(result, shown)
-    for note in (*result.notes, *(result.doubts if result.verdict is Verdict.LEAKING else ())):
+    for note in (*result.notes, *result.doubts):
         yield line(("note: ", "bold"), note)
-    for doubt in result.doubts if result.verdict is Verdict.INCONCLUSIVE else ():
-        yield line(("inconclusive: ", "bold yellow"), doubt)
     above = counted(result.samples_above, "sample") if result.samples_above else "no sample"
     yield line(
         (result.verdict, _STYLES[result.verdict]),

@@ -67,7 +67,8 @@ def test_inputs_in_any_form(tmp_path, check, text):
     check(tmp_path / "t.npz", plaintext="textin")
 
 
-def test_structured_and_transposed_arrays_and_other_files(tmp_path, check):
+def test_structured_and_transposed_arrays_and_other_files(tmp_path, check, monkeypatch):
+    monkeypatch.setattr("leaksim.traces.arrays._BLOCK_BYTES", 160)
     np.save(tmp_path / "all.npy", records(trace=TRACES, data=np.hstack([TEXT, [KEY] * 12])))
     check(tmp_path / "all.npy", plaintext="data[:4]", key="data[4:8]")
     np.save(tmp_path / "columns.npy", TRACES.T)

@@ -82,7 +82,7 @@ def _segment(configuration: _Place, stack: ExitStack) -> dict[str, Stored | str]
         if not place.is_file():
             return f"{place.name} is missing"
         size = place.stat().st_size if isinstance(place, Path) else place.root.getinfo(place.at).file_size
-        stored = open_array(cast(IO[bytes], stack.enter_context(place.open("rb"))), size, stack)
+        stored = open_array(stack.enter_context(place.open("rb")), size, stack)
         if stored is None:
             return PICKLED
         if stored.shape[0] < count:
