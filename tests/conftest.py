@@ -5,3 +5,5 @@ import os
 
 def pytest_configure(config):
     os.environ["LEAKSIM_CACHE"] = str(config.rootpath / ".pytest_cache" / "leaksim")
+    # As the command does. Under load, NumPy's idle threads spin away more time than they save.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
