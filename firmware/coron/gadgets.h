@@ -68,20 +68,13 @@ static inline boolean kogge_stone(word p_masked, word g_masked, word s, word t, 
     return (boolean){g.masked << 1, s << 1};
 }
 
-/* The carries of a sum, by Goubin's recursion, from its generate bits under the mask gamma. The two words of p
- * XOR to its propagate bits, and never meet. */
-static inline boolean goubin_recursion(boolean p, word g_masked, word gamma) {
+/* The carries of a sum, by Goubin's recursion. The two words of p XOR to its propagate bits and never meet, and
+ * omega is gamma ^ (2 gamma & propagate bits) ^ generate bits. */
+static inline boolean goubin_recursion(boolean p, word omega, word gamma) {
     word t = gamma << 1;
-    word omega = xor(xor(g_masked, and(t, p.masked)), and(t, p.mask));
-    t = g_masked << 1;
-    for (unsigned bit = 2; bit < BITS; bit++)
+    for (unsigned bit = 1; bit < BITS; bit++)
         t = xor(xor(omega, and(t, p.masked)), and(t, p.mask)) << 1;
     return (boolean){t, gamma << 1};
-}
-
-/* (x.masked & x.mask) ^ s, though both are shares of one secret. t hides the one from the other. */
-static inline word and_of_shares(arithmetic x, word s, word t) {
-    return xor(xor(s, and(xor(x.masked, t), x.mask)), and(t, x.mask));
 }
 
 /* Goubin's conversion in constant time: (masked ^ r) - r is affine in r. */
@@ -91,22 +84,27 @@ static inline arithmetic goubin_to_arithmetic(boolean x, word gamma) {
     return (arithmetic){xor(opaque(xor(x.masked, gamma) - gamma), blind), x.mask};
 }
 
-/* Goubin's conversion in linear time. Algorithm 7, with Karroumi's shortcut for the first step. */
+/* Goubin's conversion in linear time. Algorithm 7. */
 static inline boolean goubin_to_boolean(arithmetic x, word gamma) {
-    word g_masked = and_of_shares(x, gamma, opaque(gamma << 1));
-    return (boolean){sec_xor(x.masked, goubin_recursion((boolean){x.masked, x.mask}, g_masked, gamma)), x.mask};
+    word omega = and(gamma, xor(gamma, x.mask));
+    /* 2 gamma alone would leave bit 0 bare. */
+    omega = xor(omega, and(xor(xor(x.masked, gamma << 1), gamma), x.mask));
+    omega = xor(omega, and(gamma << 1, x.masked));
+    return (boolean){sec_xor(x.masked, goubin_recursion((boolean){x.masked, x.mask}, omega, gamma)), x.mask};
 }
 
 /* The conversion in logarithmic time. Algorithm 5. */
 static inline boolean coron_to_boolean(arithmetic x, word s, word t, word u) {
     word p_masked = xor(xor(x.masked, s), x.mask);
-    return (boolean){sec_xor(x.masked, kogge_stone(p_masked, and_of_shares(x, s, t), s, t, u)), x.mask};
+    word g_masked = xor(xor(s, and(xor(x.masked, t), x.mask)), and(t, x.mask));
+    return (boolean){sec_xor(x.masked, kogge_stone(p_masked, g_masked, s, t, u)), x.mask};
 }
 
 /* x + y on Goubin's recursion, as Karroumi, Richard and Joye proposed. Its mask is the XOR of both masks. */
 static inline boolean goubin_add(boolean x, boolean y, word gamma) {
     boolean p = {xor(x.masked, y.masked), xor(x.mask, y.mask)};
-    return (boolean){sec_xor(p.masked, goubin_recursion(p, sec_and(x, y, gamma), gamma)), p.mask};
+    word omega = xor(xor(sec_and(x, y, gamma), and(gamma << 1, p.masked)), and(gamma << 1, p.mask));
+    return (boolean){sec_xor(p.masked, goubin_recursion(p, omega, gamma)), p.mask};
 }
 
 /* x + y in logarithmic time, under the mask of y. Algorithm 6. */
