@@ -281,9 +281,10 @@ class Chart {
     for (let x = 0; x < this.width; x += 8) pen.fillRect(MARGIN.left + x, y, 4, 1);
     const text = `threshold ${series.threshold.toFixed(1)}`;
     const x = side === "left" ? MARGIN.left + 6 : MARGIN.left + this.width - 6;
+    const isLower = [this.series, this.overlay].some((other) => other?.threshold > series.threshold);
     Object.assign(pen, { textAlign: side, strokeStyle: colour("card"), lineWidth: 4, lineJoin: "round" });
-    pen.strokeText(text, x, y - 9);
-    pen.fillText(text, x, y - 9);
+    pen.strokeText(text, x, y + (isLower ? 10 : -9));
+    pen.fillText(text, x, y + (isLower ? 10 : -9));
   }
 
   drawMarks({ pen, colour, floor, yOf }) {
