@@ -28,7 +28,8 @@ def scenarios_of(
     """Each once, and each with a name of its own."""
     found: dict[str, tuple[Path, Scenario | Failure]] = {}
     for target in targets:
-        files = _files_in(Path(target)) if target and os.path.isdir(target) else []  # noqa: PTH112 (never raises)
+        is_folder = os.path.isdir(target)  # noqa: PTH112 (never raises)
+        files = _files_in(Path(target)) if is_folder else []
         bases = {base for file in files for base in _extended_by(file)}
         members: Sequence[str | Path] = files or [target]
         for each in members:
@@ -38,11 +39,10 @@ def scenarios_of(
                 path = scenario.path or path
                 found.setdefault(os.path.realpath(path), (path, scenario))
             except LeaksimError as error:
+                message = f"the folder {target} holds no scenario." if is_folder and not files else str(error)
                 # A base need not be complete, and its real mistakes show in what extends it.
                 if os.path.realpath(path) not in bases:
-                    found.setdefault(
-                        os.path.realpath(path), (path, Failure(path.stem, str(error), path=path))
-                    )
+                    found.setdefault(os.path.realpath(path), (path, Failure(path.stem, message, path=path)))
     if not found:
         raise LeaksimError("there is nothing to run. Name at least one scenario that can run by itself.")
     names = _names([Path(os.path.abspath(path)) for path, _ in found.values()])  # noqa: PTH100 (keeps links)

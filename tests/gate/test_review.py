@@ -61,8 +61,9 @@ def test_a_folder_runs_its_scenarios_and_nothing_else(scenarios, tmp_path):
     assert run(tmp_path / "b/same.toml", baseline=review).verdict == "clean"
 
 
-def test_a_folder_without_scenarios_is_no_pass(tmp_path):
+def test_a_folder_without_scenarios_is_no_pass(tmp_path, capsys):
     assert command(tmp_path) == 2
+    assert "holds no scenario" in capsys.readouterr().err
 
 
 def test_a_baseline_covers_only_its_own_runs(scenarios, tmp_path):
