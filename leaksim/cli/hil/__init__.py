@@ -10,6 +10,7 @@ from leaksim.errors import LeaksimError, suggestion
 SUBCOMMANDS = {
     "firmware": "wrap a scenario's code in a harness for a board",
     "capture": "record traces from a board",
+    "rtl": "record the toggles of a core's RTL, simulated with Verilator",
     "compare": "say which findings a capture confirms, and where else the board leaks",
     "fit": "fit a model's weights to a capture",
 }

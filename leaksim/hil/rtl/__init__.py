@@ -1,0 +1,1 @@
+"""Runs a scenario on a core's RTL, and counts the bits that toggle."""
