@@ -38,6 +38,8 @@ _SCOUTING_TRACES = 256
 _SCOUTING_THRESHOLD = 6.0
 _HITS_AT_ONCE = 1 << 18
 _FEW_TRACES = 16
+_STEPS_AT_ONCE = 1024
+_RANDOM_AT_LEAST = 1024
 _GROUP_AT_ONCE = 2048
 _STEP_TRACES_AT_ONCE = 1 << 20
 _MOST_VARIED_SECRETS = 8
@@ -60,12 +62,10 @@ class Declassifier:
         scouted = path.around({*hits, *last}, _NEAR_A_HIT, _NEAR_A_HIT)[-_MOST_STEPS:]
         knowledge, handling = self._learn(rows, random, set(scouted))
         self._handling = handling | set(path.around(handling, 0, _NEAR_A_RELEASE))
-        sampled = replay(simulator, rows, {*scouted, *handling}).columns
-        related = self._handling | {
-            probe.step
-            for probe, column in sampled.items()
-            if any(knowledge.reveals(word, column.present) for word in (*column.change, *column.old))
-        }
+        start = next((n for n, step in enumerate(scouted) if step in handling), 0)
+        related = set(self._handling)
+        for first in range(max(start - _SHARES_BEFORE_A_RELEASE, 0), len(scouted), _STEPS_AT_ONCE):
+            related |= knowledge.revealing(replay(simulator, rows, scouted[first : first + _STEPS_AT_ONCE]))
         self._unrelated = np.setdiff1d(path.keys, np.fromiter(related, np.uint64))
         self._late = np.array(path.around({*handling, *last[-1:]}, _SHARES_BEFORE_A_RELEASE, 0), np.uint64)
 
@@ -79,11 +79,12 @@ class Declassifier:
         whole = np.ones(len(points), np.bool_)
         steps = len(self._handling) + len({probe.step for probes in hits.values() for probe in probes})
         at_once = min(_GROUP_AT_ONCE, max(_STEP_TRACES_AT_ONCE // (steps + 1), self._fewest_random))
+        fewest = max(min(at_once, _RANDOM_AT_LEAST), self._fewest_random)
         for first in range(0, max(task.sizes), at_once):
             if not hits:
                 break
             fixed = min(at_once, max(task.sizes) - first)
-            rows, random = self._rows(task.input_class, first, fixed, at_once)
+            rows, random = self._rows(task.input_class, first, fixed, max(fixed, fewest))
             wanted = {probe for probes in hits.values() for probe in probes}
             sampled = replay(self._simulator, rows, {probe.step for probe in wanted}, wanted).columns
             knowledge = self._learn(rows, random, self._handling)[0]

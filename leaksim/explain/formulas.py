@@ -22,6 +22,7 @@ SPARE_TRACES = 32
 HELD_OUT_TRACES = 64
 """They take no part in finding a formula. A wrong one fails in each with a chance of one half."""
 FINGERPRINT_TRACES = 64
+_SIEVE_SPARSITY = 6
 UNSHARED = -1
 
 
@@ -110,7 +111,12 @@ class Namer:
         self._prints = fingerprints(
             np.hstack([source.data[rows].reshape(len(rows), -1) for source in sources])
         )
-        self._distinct, self._first = np.unique(self._prints, return_index=True)
+        self._distinct, first = np.unique(self._prints, return_index=True)
+        self._numbers: dict[int, int] = dict(zip(self._distinct.tolist(), first.tolist(), strict=True))
+        # A table of the leading bits of each fingerprint rules out most pairs at once.
+        sieve_bits = len(first).bit_length() + _SIEVE_SPARSITY
+        self._sieve, self._sieve_shift = np.zeros(1 << sieve_bits, np.bool_), np.uint64(64 - sieve_bits)
+        self._sieve[self._distinct >> self._sieve_shift] = True
         self._columns: dict[int, list[int]] = {}
         self._bits: dict[int, list[Bit]] = {}
         self._found: dict[bytes, Formula | None] = {}
@@ -147,12 +153,15 @@ class Namer:
         return solution
 
     def _pair(self, target: np.uint64) -> list[int]:
-        distinct, end = self._distinct, len(self._distinct) - 1
-        if distinct[at := min(int(np.searchsorted(distinct, target)), end)] == target:
-            return [int(self._first[at])]
-        partners = np.minimum(np.searchsorted(distinct, distinct ^ target), end)
-        matches = np.flatnonzero(distinct[partners] == distinct ^ target)
-        pairs = (sorted(self._first[[match, partners[match]]].tolist(), reverse=True) for match in matches)
+        if (single := self._numbers.get(int(target))) is not None:
+            return [single]
+        partners = self._distinct ^ target
+        likely = partners[self._sieve[partners >> self._sieve_shift]].tolist()
+        pairs = (
+            sorted((self._numbers[partner], self._numbers[partner ^ int(target)]), reverse=True)
+            for partner in likely
+            if partner in self._numbers
+        )
         return min(pairs, default=[])
 
     def _solve(self, wanted: Sequence[int]) -> list[list[int]] | None:

@@ -140,14 +140,31 @@ class Knowledge:
             view.judged[key] = (known, len(self._facts))
         return known
 
-    def reveals(self, word: Words, present: Flags) -> bool:
-        """Whether a known bit varies."""
-        return bool(self.known(word, present) & varying_bits(word[present]))
+    def revealing(self, sampled: Replay) -> set[int]:
+        """The steps with a probe in whose change or old value a known bit varies."""
+        old = sampled.values[:, 1]
+        steps = set()
+        for words in (sampled.values[:, 0] ^ old, old):
+            for index in self._unmasked(words, sampled.present):
+                step, present = sampled.probes[index].step, sampled.present[index]
+                if step not in steps and any(
+                    self.known(word, present) & varying_bits(word[present]) for word in words[index]
+                ):
+                    steps.add(step)
+        return steps
+
+    def _unmasked(self, words: Words, present: Flags) -> list[int]:
+        """The indices into [probe, word, trace] that are worth a closer look."""
+        twins = words[..., self._view(np.ones(len(self._random), np.bool_)).twins]
+        varying, masked = (np.bitwise_or.reduce(w ^ w[..., :1], axis=2) for w in (words, twins))
+        return list(np.flatnonzero((varying & ~masked).any(axis=1) | ~present.all(axis=1)).tolist())
 
     def follow(self, traced: Replay, program: Program) -> set[int]:
         """Learns what the firmware computes from known values, and returns the steps that handle them."""
         handling = set()
-        for (step, address), group in itertools.groupby(traced.columns, lambda p: (p.step, p.address)):
+        steps = {traced.probes[index].step for index in self._unmasked(traced.values[:, 0], traced.present)}
+        probes = (probe for probe in traced.probes if probe.step in steps)
+        for (step, address), group in itertools.groupby(probes, lambda p: (p.step, p.address)):
             events = ((event_of(program, probe), traced.columns[probe]) for probe in group)
             values = {event.new[0] if event else None: column for event, column in events}
             if self._step(program.bound[address].instruction, values):
