@@ -77,7 +77,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--flash",
         type=_command,
         metavar="COMMAND",
-        help="run this, without a shell, in place of the scope's programmer. It may hold {elf}, {hex} and {bin}",
+        help="in place of the scope's programmer, without a shell. It may hold {elf}, {hex} and {bin}",
     )
     flashing.add_argument(
         "--no-flash", dest="flash", action="store_const", const=(), help="it is flashed already"
@@ -157,7 +157,7 @@ def _summary(captured: Captured, target: str) -> Iterator[str]:
         f" ({causes})" if causes else ""
     )
     if captured.cut_short:
-        yield f"  in {counted(captured.cut_short, 'trace')} the trigger outlasted the samples. --samples takes more"
+        yield f"  the trigger outlasted {counted(captured.cut_short, 'trace')}; --samples takes more"
     if captured.kept:
         yield f"  {captured.kept} stays, since it holds more traces"
     yield f"Next: leaksim hil compare {shlex.join([target, str(captured.path)])}"

@@ -11,8 +11,10 @@ from rich.text import Text
 
 from leaksim.cli import arguments as shared
 from leaksim.cli.console import show
+from leaksim.errors import LeaksimError
 from leaksim.hil.board.boards import BOARDS, board_named
 from leaksim.hil.board.firmware import Built, build_firmware
+from leaksim.scenario.records import MAX_DATA_BYTES
 from leaksim.scenario.resolve import resolve, table_of
 from leaksim.wording import counted, printable
 
@@ -25,12 +27,23 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "-o", "--output", required=True, type=Path, metavar="FOLDER", help="where the files go"
     )
+    parser.add_argument(
+        "--random-words",
+        type=shared.count,
+        default=0,
+        metavar="N",
+        help="keep at least so many for each random stub (default: what trial runs drew)",
+    )
 
 
 def execute(arguments: argparse.Namespace) -> int:
+    if arguments.random_words > MAX_DATA_BYTES // 4:
+        raise LeaksimError(f"--random-words can be at most {MAX_DATA_BYTES // 4:,}.")
     board, flags = board_named(arguments.board), shared.flags_of(arguments)
     scenario = resolve(arguments.target, elf=arguments.elf, flags=flags)
-    built = build_firmware(scenario, table_of(scenario, flags), board, arguments.output)
+    built = build_firmware(
+        scenario, table_of(scenario, flags), board, arguments.output, arguments.random_words
+    )
     show(Text(printable(line)) for line in _summary(built))
     return 0
 

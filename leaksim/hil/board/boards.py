@@ -22,7 +22,7 @@ class Board:
     """For the harness."""
     is_rv32i: bool = False
     emulator: tuple[str, ...] = ()
-    """The command that stands in for the board, with its UART on standard input and output. The ELF follows."""
+    """Stands in for the board, with the UART on standard input and output. The ELF's path follows."""
 
 
 def _kib(start: int, size: int) -> range:

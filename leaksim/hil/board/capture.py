@@ -90,7 +90,7 @@ def capture(
     except LeaksimError as error:
         if not session.stored:
             raise
-        kept = f"{order.journal} keeps {counted(session.stored, 'trace')}, and the same command goes on from there."
+        kept = f"{order.journal} keeps {counted(session.stored, 'trace')}. Run this again to go on."
         raise LeaksimError(f"{error}\n{kept}") from None
     finally:
         journal.close(remove=is_whole)
@@ -103,6 +103,7 @@ class _Session:
         self._scope_class = scope_named(wiring.scope)
         wrapped = wrapped_of(simulator)
         self._board = wrapped.board if wrapped else None
+        self._board_name = wrapped.board.name if wrapped else None
         self._target = target_of(self._harness, wrapped, wiring)
         self._schedule = Schedule(self._harness, order.seed, order.inputs, order.hold, order.fixed)
         check_known_answers(simulator)
@@ -169,9 +170,8 @@ class _Session:
         self, stack: ExitStack, journal: Journal, settings: dict[str, Any], missing: list[int]
     ) -> None:
         order, wiring = self._order, self._wiring
-        scope = stack.enter_context(
-            closing(self._scope_class(Bench(wiring.scope_options, self._simulator, order.seed)))
-        )
+        bench = Bench(wiring.scope_options, self._simulator, order.seed, self._board_name)
+        scope = stack.enter_context(closing(self._scope_class(bench)))
         measured = {"scope_settings": dict(scope.settings), "buffer": scope.capacity}
         journal.check(measured)
         self._progress(Progress("flashing", 0))
@@ -214,8 +214,8 @@ class _Session:
             raise LeaksimError("this scope cannot tell how long the trigger is high. Give --samples.")
         if not 0 < samples <= MAX_SAMPLES:
             raise LeaksimError(
-                f"the trigger is high for {max(lengths):,} samples, and a trace has from 1 to {MAX_SAMPLES:,}. "
-                "Check --offset, or give --samples."
+                f"the trigger is high for {max(lengths):,} samples, and a trace has from 1 to "
+                f"{MAX_SAMPLES:,}. Check --offset, or give --samples."
             )
         return samples, records[0].samples.dtype
 
@@ -225,7 +225,7 @@ class _Session:
             self._failures += record.failures
             self._cut_short += not order.samples and record.trigger_samples > order.offset + journal.samples
         details = {
-            "board": self._board and self._board.name,
+            "board": self._board_name,
             **{key: settings[key] for key in ("scope", "scope_settings", "buffer", "offset")},
             "failed_attempts": dict(self._failures),
             "cut_short": self._cut_short,
@@ -247,7 +247,5 @@ class _Session:
             drawn = self._draw(first)
             records = [journal.read(first + n, row.tobytes()) for n, row in enumerate(drawn.batch.rows)]
             if not all(records):
-                raise LeaksimError(
-                    f"a trace in {journal.path} was damaged after it was stored. Check the disk."
-                )
+                raise LeaksimError(f"a trace in {journal.path} has been damaged. Check the disk.")
             yield drawn, [*filter(None, records)]

@@ -42,8 +42,9 @@ class Wiring:
 def target_of(harness: Harness, wrapped: Wrapped | None, wiring: Wiring) -> Target:
     if wrapped is None and not wiring.sends:
         raise LeaksimError(
-            f"the firmware of {harness.scenario.name} has no harness. Make one with 'leaksim hil firmware', and "
-            "name the scenario that it writes. For SimpleSerial firmware of your own, give --send and --receive."
+            f"the firmware of {harness.scenario.name} has no harness. Make one with "
+            "'leaksim hil firmware', and name the scenario that it writes. For SimpleSerial firmware of your "
+            "own, give --send and --receive."
         )
     if wrapped is None:
         return OwnTarget(harness, wiring.sends, wiring.receives, PROTOCOLS[wiring.protocol].largest_payload)
@@ -60,7 +61,7 @@ def connect(
     if wiring.flash:
         _run_flasher(wiring.flash, elf)
     elif wiring.flash is None and board is not None:
-        scope.program(board.name, elf.parent)
+        scope.program(elf.parent)
     protocol, port, reset = PROTOCOLS[wiring.protocol], wiring.port, scope.reset
     baud = wiring.baud or protocol.baud
     if port is None and board is not None and board.emulator:

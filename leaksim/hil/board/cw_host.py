@@ -10,16 +10,18 @@ import json
 import os
 import sys
 import time
+from pathlib import Path
 from typing import Any
 
 PROGRAMMERS = {"stm32f3": "STM32FProgrammer", "stm32f4": "STM32FProgrammer", "neorv32": "NEORV32Programmer"}
 BUFFERS = {"cwnano": 50_000, "cwlite": 24_400, "cw1200": 96_000, "cwhusky": 131_070, "cwhuskyplus": 131_070}
 REPORTED = ("gain.db", "clock.adc_src", "clock.adc_mul", "adc.decimate", "adc.presamples")
 POLL_SECONDS = 0.001
+FEWEST_SAMPLES = 256
 
 
 class Host:
-    def open(self, serial: str | None, settings: dict[str, Any]) -> dict[str, Any]:
+    def open(self, board: str | None, serial: str | None, settings: dict[str, Any]) -> dict[str, Any]:
         self.library = importlib.import_module("chipwhisperer")
         self.scope = self.library.scope(sn=serial)
         self.scope.default_setup()
@@ -29,8 +31,9 @@ class Host:
                 raise ValueError(f"the scope has no setting {path}")
             setattr(owner, name, value)
         self.kind = self.scope._getCWType()
-        self.window: tuple[int, int] | None = None
-        self.flashed: tuple[str, str] | None = None
+        self.window = (0, 0)
+        self.board = board
+        self.folder: str | None = None
         found = {path: getattr(*self._owner(path), None) for path in REPORTED}
         found = {path: value for path, value in found.items() if value is not None}
         if found.get("adc.presamples") or found.get("adc.decimate", 1) != 1:
@@ -40,23 +43,22 @@ class Host:
             "settings": {"type": self.kind, **found, **settings},
         }
 
-    def program(self, board: str, folder: str) -> bool:
-        if board not in PROGRAMMERS:
-            return False
-        # The STM32 programmer reads only hex, and the NEORV32's wants bytes.
-        path = os.path.join(folder, "firmware.bin" if board == "neorv32" else "firmware.hex")  # noqa: PTH118
-        self.library.program_target(self.scope, getattr(self.library.programmers, PROGRAMMERS[board]), path)
-        self.flashed = (board, folder)
-        return True
+    def program(self, folder: str) -> None:
+        if self.board in PROGRAMMERS:
+            # The STM32 programmer reads only hex, and the NEORV32's wants bytes.
+            path = Path(folder, "firmware.bin" if self.board == "neorv32" else "firmware.hex")
+            programmer = getattr(self.library.programmers, PROGRAMMERS[self.board])
+            self.library.program_target(self.scope, programmer, str(path))
+            self.folder = folder
 
     def reset(self) -> None:
-        if self.flashed and self.flashed[0] == "neorv32":  # it has no reset line
-            self.program(*self.flashed)
-            return
-        self.scope.io.nrst = "low"
-        time.sleep(0.05)
-        self.scope.io.nrst = "high_z"
-        time.sleep(0.1)
+        if self.board != "neorv32":
+            self.scope.io.nrst = "low"
+            time.sleep(0.05)
+            self.scope.io.nrst = "high_z"
+            time.sleep(0.1)
+        elif self.folder is not None:  # it has no reset line
+            self.program(self.folder)
 
     def connect(self, baud: int) -> None:
         """The target's class serves only as a serial line."""
@@ -82,18 +84,17 @@ class Host:
                 raise ValueError(
                     "a Nano cannot start later than the trigger. Use fewer --samples, and no --offset"
                 )
-            self.scope.adc.samples = samples
+            self.scope.adc.samples = max(samples, FEWEST_SAMPLES)
             self.window = (offset, samples)
         self.scope.arm()
 
-    def shot(self) -> dict[str, Any] | None:
+    def capture(self) -> str | None:
         if self.scope.capture():  # true after a time-out, when the buffer holds rubbish
             return None
-        samples = self.scope.get_last_trace(as_int=True).astype("<i2").tobytes().hex()
-        return {
-            "samples": samples,
-            "trigger": None if self.kind == "cwnano" else int(self.scope.adc.trig_count),
-        }
+        return bytes(self.scope.get_last_trace(as_int=True)[: self.window[1]].astype("<i2")).hex()
+
+    def count(self) -> int | None:
+        return None if self.kind == "cwnano" else int(self.scope.adc.trig_count)
 
     def close(self) -> None:
         if hasattr(self, "scope"):

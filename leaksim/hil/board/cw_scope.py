@@ -12,9 +12,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from leaksim.errors import LeaksimError
-from leaksim.hil.board.scope import Bench, Scope, Shot
+from leaksim.hil.board.scope import Bench, Scope
 
 PYTHON_VARIABLE = "LEAKSIM_CHIPWHISPERER_PYTHON"
 
@@ -45,7 +46,9 @@ class ChipWhisperer(Scope):
             self._log.close()
             raise LeaksimError(f"cannot run {self._python}: {error.strerror}. {_NAME_A_PYTHON}") from None
         try:
-            opened = self.call("open", serial, {key: _literal(text) for key, text in options.items()})
+            opened = self.call(
+                "open", bench.board, serial, {key: _literal(text) for key, text in options.items()}
+            )
         except BaseException:
             self.close()
             raise
@@ -54,20 +57,20 @@ class ChipWhisperer(Scope):
     def arm(self, offset: int, samples: int) -> None:
         self.call("arm", offset, samples)
 
-    def read(self) -> Shot | None:
-        shot = self.call("shot")
-        return (
-            None
-            if shot is None
-            else Shot(np.frombuffer(bytes.fromhex(shot["samples"]), "<i2"), shot["trigger"])
-        )
+    def read(self) -> NDArray[np.int16] | None:
+        samples = self.call("capture")
+        return None if samples is None else np.frombuffer(bytes.fromhex(samples), "<i2")
+
+    def trigger_samples(self) -> int | None:
+        count: int | None = self.call("count")
+        return count
 
     def link(self, baud: int) -> _Uart:
         self.call("connect", baud)
         return _Uart(self)
 
-    def program(self, board: str, folder: Path) -> bool:
-        return bool(self.call("program", board, str(folder.absolute())))
+    def program(self, folder: Path) -> None:
+        self.call("program", str(folder.absolute()))
 
     def reset(self) -> None:
         self.call("reset")
@@ -98,9 +101,7 @@ class ChipWhisperer(Scope):
             return answer["result"]
         if "No module named 'chipwhisperer'" in answer["error"]:
             raise LeaksimError(f"{self._python} lacks the chipwhisperer package. {_NAME_A_PYTHON}")
-        raise LeaksimError(
-            f"the ChipWhisperer failed to {name.replace('shot', 'capture')}: {answer['error']}"
-        )
+        raise LeaksimError(f"the ChipWhisperer failed to {name}: {answer['error']}")
 
 
 _NAME_A_PYTHON = (

@@ -37,7 +37,7 @@ class Arm:
                 parts = filter(None, (offset & 0xFF << shift for shift in range(0, 32, 8)))
                 return [*self.evaluate(register, base), *(f"add {name}, {name}, #{n:#x}" for n in parts)]
             case Reg(registers.FLAGS):
-                return [f"mrs {name}, apsr"]
+                return [f"mrs {name}, apsr", f"bfc {name}, #0, #16", f"bfc {name}, #20, #7"]
             case Reg(number):
                 return [f"{'vmov.32' if number in registers.VECTOR else 'mov'} {name}, {self._name(number)}"]
         return self._set(name, f"{source:#x}")

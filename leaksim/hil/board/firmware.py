@@ -59,13 +59,15 @@ class Wrapped:
     identity: bytes
 
 
-def build_firmware(scenario: Scenario, table: Table, board: Board, folder: Path) -> Built:
-    """`table` is what the scenario was read from. Nothing is written unless all is well."""
+def build_firmware(
+    scenario: Scenario, table: Table, board: Board, folder: Path, random_words: int = 0
+) -> Built:
+    """`table` is the scenario as it was read. Each stub gets at least `random_words` a trace."""
     _check_replayable(scenario)
     _check_folder(folder)
     image = user_image(scenario, board)
     original = survey.plain_simulator(scenario, image)
-    parts = _parts(original, board)
+    parts = _parts(original, board, random_words)
     data, user = variant_data(scenario, table, board, parts.stubs.pools, folder), read_file(image.path)
     anchored = variant_data(scenario, table, board, parts.stubs.pools, Path.cwd())
 
@@ -122,8 +124,8 @@ def _check_replayable(scenario: Scenario) -> None:
     for device in scenario.devices:
         if device.value is None:
             raise LeaksimError(
-                f"{device.where}: on a board this generator would give numbers that the host never sees, so no "
-                "trace could be replayed. Put a stub on the function that reads it, and remove the device."
+                f"{device.where}: on a board this generator would give numbers that the host never sees, "
+                "so no trace could be replayed. Read it in a function, give that a stub, and drop the device."
             )
 
 
@@ -137,7 +139,7 @@ def _check_folder(folder: Path) -> None:
             raise LeaksimError(f"{folder / name} exists, and leaksim did not write it. Name another folder.")
 
 
-def _parts(original: Simulator, board: Board) -> Parts:
+def _parts(original: Simulator, board: Board, random_words: int) -> Parts:
     harness = original.harness
     scenario, image = harness.scenario, harness.setup.image
     room, needs = room_beside(image, scenario, board), survey.needs_of(original)
@@ -149,7 +151,7 @@ def _parts(original: Simulator, board: Board) -> Parts:
     return Parts(
         board,
         room,
-        stubs_of(harness, needs.random_words),
+        stubs_of(harness, {name: max(n, random_words) for name, n in needs.random_words.items()}),
         aligned(stack + _SPARE_STACK, 16),
         _buffer_bytes(harness),
         () if board.ram else scenario.memory,
@@ -179,8 +181,8 @@ def _write(folder: Path, files: dict[str, bytes]) -> None:
 
 def _notes(scenario: Scenario) -> tuple[str, ...]:
     notes = {
-        "The scenario has no [outputs], so a capture can check only that the inputs arrived.": not scenario.outputs,
-        "The board reads its own peripherals in place of [devices], and nothing sets them up.": scenario.devices,
-        "The trigger spans the recorded calls, so the board also shows what lies outside [window].": scenario.window,
+        "Without [outputs], a capture can check only that the inputs arrived.": not scenario.outputs,
+        "In place of [devices], the board has its own peripherals, which nothing sets up.": scenario.devices,
+        "The trigger spans the recorded calls, with what lies outside the [window].": scenario.window,
     }
     return tuple(note for note, applies in notes.items() if applies)

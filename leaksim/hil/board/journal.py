@@ -1,4 +1,4 @@
-"""The file that a capture writes as it goes: a line of settings, then one record of fixed size for each trace.
+"""What a capture writes as it goes: a line of settings, then one record of fixed size for each trace.
 
 A record's checksum covers its number and its inputs too. One that is torn, damaged or of other inputs is
 missing, and is captured again in place, so it costs no other trace.

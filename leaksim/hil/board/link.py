@@ -128,6 +128,7 @@ def _check_room(elf: Path, parts: Parts) -> None:
             pools = sum(pool.count * pool.width for pool in parts.stubs.pools)
             detail = f": {parts.stack:,} of stack, {parts.buffers:,} of buffers and {pools:,} of randomness"
             raise LeaksimError(
-                f"the harness needs {needed:,} bytes of {kind}{detail if kind == 'RAM' else ''}, and the firmware "
-                f"leaves {len(room):,} on {parts.board.name}. Test a smaller part of it, or use a larger board."
+                f"the harness needs {needed:,} bytes of {kind}{detail if kind == 'RAM' else ''}, "
+                f"and the firmware leaves {len(room):,} on {parts.board.name}. Test a smaller part of it, or "
+                "use a larger board."
             )

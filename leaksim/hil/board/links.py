@@ -33,7 +33,7 @@ class SerialLink:
             self._port = serial.Serial(port, baud, write_timeout=_WRITE_SECONDS, exclusive=True)
         except (OSError, ValueError, OverflowError) as error:
             raise LeaksimError(
-                f"cannot open the port {port}: {error}. Check its name, your rights, and that nothing else has it."
+                f"cannot open the port {port}: {error}. Check its name, your rights, and that it is free."
             ) from None
 
     def write(self, data: bytes) -> None:

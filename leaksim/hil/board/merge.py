@@ -138,7 +138,7 @@ def _finished(elf: _Elf, entry: int) -> bytes:
 
 
 def _with_rights_of_page(segment: _Segment, segments: list[_Segment]) -> _Segment:
-    """Linux gives a page the rights of the last segment in it, which would make code beside constants fault."""
+    """Linux gives a page the rights of its last segment, so code beside constants would fault."""
     shares_with_code = any(
         other.flags & P_FLAGS.PF_X
         and other.address < segment.address

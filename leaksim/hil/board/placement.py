@@ -61,7 +61,7 @@ def cached_files(texts: Mapping[str, str]) -> Path:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise LeaksimError(
-            f"cannot write to {folder}: {error.strerror}. Set LEAKSIM_CACHE to a folder that you can write to."
+            f"cannot write to {folder}: {error.strerror}. Set LEAKSIM_CACHE to a writable folder."
         ) from None
     for name, text in texts.items():
         path = folder / name
@@ -154,8 +154,8 @@ def _check_inside(spans: Iterable[range], memories: list[range], image: Image, b
             have = " and ".join(f"{memory.start:#010x} to {memory.stop - 1:#010x}" for memory in memories)
             raise LeaksimError(
                 f"{image.path.name} or its scenario needs {span.start:#010x} to {span.stop - 1:#010x}, and "
-                f"{board.name} offers {have}. If it is small enough, link it there, or give leaksim its object "
-                "file or a [build] table without a linker script."
+                f"{board.name} offers {have}. If it is small enough, link it there, or give leaksim its "
+                "object file or a [build] table without a linker script."
             )
 
 

@@ -4,22 +4,27 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable
+from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from leaksim.errors import LeaksimError
 from leaksim.hil.board.journal import Record
-from leaksim.hil.board.scope import Scope, Shot
+from leaksim.hil.board.scope import Scope
 from leaksim.hil.board.simpleserial import AttemptError, Cause, SimpleSerial
 from leaksim.hil.board.targets import Exchange, Target
 
+_Shot: TypeAlias = tuple[NDArray[Any], int]
+"""The samples, and the length of the trigger or 0."""
+
 _ATTEMPTS_BETWEEN_RESETS = 3
 _MENDS = {
-    Cause.SILENT: "Check that the board is flashed and clocked, and the port, protocol and baud rate.",
+    Cause.SILENT: "Check the board's firmware and clock, the port, protocol, baud rate and --timeout.",
     Cause.GARBLED: "Check the cable, the protocol, and that the baud rate suits the board's clock.",
     Cause.REFUSED: "Check that the board is flashed with this firmware, and the baud rate.",
     Cause.WRONG_INPUT: "Check the cable, and that the baud rate suits the board's clock.",
-    Cause.WRONG_OUTPUT: "The board and the emulator disagree: look for a peripheral, a timer or undefined memory.",
+    Cause.WRONG_OUTPUT: "Look for code that reads a peripheral, a timer or undefined memory.",
     Cause.NO_TRIGGER: "Check the trigger's wire and the scope's settings.",
 }
 
@@ -30,38 +35,40 @@ class Rig:
     ) -> None:
         self._serial, self._target, self._scope = serial, target, scope
         self._reset, self._retries = reset, retries
-        self._is_ready = False
+        self._is_ready = self._has_worked = False
 
     def take(self, exchange: Exchange, window: range, number: int) -> Record:
         """Where the window exceeds the scope's buffer, the same inputs run once for each part of it."""
         failures: Counter[Cause] = Counter()
         parts = (window[at : at + self._scope.capacity] for at in range(0, len(window), self._scope.capacity))
         shots = [self._shot(exchange, part, number, failures) for part in parts]
-        trigger = max(shot.trigger_samples or 0 for shot in shots)
-        return Record(np.concatenate([shot.samples for shot in shots]), trigger, failures)
+        samples, triggers = zip(*shots, strict=True)
+        return Record(np.concatenate(samples), max(triggers), failures)
 
-    def _shot(self, exchange: Exchange, window: range, number: int, failures: Counter[Cause]) -> Shot:
+    def _shot(self, exchange: Exchange, window: range, number: int, failures: Counter[Cause]) -> _Shot:
         """A trace is never skipped, since leaving out some inputs would bias the groups."""
         attempts = 0
         while True:
             try:
                 if not self._is_ready:
-                    self._serial.synchronise()
                     self._target.greet(self._serial)
                     self._is_ready = True
-                return self._attempt(exchange, window)
+                shot = self._attempt(exchange, window)
+                self._has_worked = True
+                return shot
             except AttemptError as error:
                 attempts += 1
                 failures[error.cause] += 1
                 self._is_ready = False
-                if attempts > self._retries:
+                is_absent = not self._has_worked and failures[Cause.SILENT] > _ATTEMPTS_BETWEEN_RESETS
+                if attempts > self._retries or is_absent:
                     raise LeaksimError(
-                        f"trace {number} failed {attempts} times, the last with: {error}. {_MENDS[error.cause]}"
+                        f"trace {number} failed {attempts} times, last with {error}. {_MENDS[error.cause]}"
                     ) from None
             if not attempts % _ATTEMPTS_BETWEEN_RESETS:
                 self._reset()
 
-    def _attempt(self, exchange: Exchange, window: range) -> Shot:
+    def _attempt(self, exchange: Exchange, window: range) -> _Shot:
         shot = None
         for n, request in enumerate(exchange.requests):
             if n == exchange.triggering:
@@ -74,9 +81,9 @@ class Rig:
                 self._compare(letter, replies.get(letter), expected)
         if shot is None:
             raise AttemptError(Cause.NO_TRIGGER)
-        if shot.samples.shape != (len(window),) or not np.isfinite(shot.samples).all():
+        if shot.shape != (len(window),) or not np.isfinite(shot).all():
             raise AttemptError(Cause.NO_TRIGGER, f"the scope did not give {len(window):,} finite samples")
-        return shot
+        return shot, self._scope.trigger_samples() or 0
 
     def _compare(self, letter: str, found: bytes | None, expected: bytes) -> None:
         if found is None or len(found) != len(expected):

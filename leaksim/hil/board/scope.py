@@ -31,13 +31,8 @@ class Bench:
     """The user's `--scope-option`."""
     simulator: Simulator
     seed: int
-
-
-@dataclass(frozen=True, slots=True)
-class Shot:
-    samples: NDArray[Any]
-    trigger_samples: int | None = None
-    """How long the trigger was high, if the scope can tell."""
+    board: str | None
+    """None for firmware of the user's own."""
 
 
 class Scope(ABC):
@@ -57,18 +52,21 @@ class Scope(ABC):
         """Waits for the next rising edge, to record from `offset` samples after it."""
 
     @abstractmethod
-    def read(self) -> Shot | None:
+    def read(self) -> NDArray[Any] | None:
         """Blocks until the shot is complete. None if no trigger came."""
+
+    def trigger_samples(self) -> int | None:
+        """How long the trigger was high, if the scope can tell. It is asked once the board has answered."""
+        return None
 
     def link(self, baud: int) -> Link | None:
         """The target's serial line, if that goes through the scope."""
         return None
 
-    def program(self, board: str, folder: Path) -> bool:
-        """Flashes the files of `hil firmware`. False if the scope has no programmer for that board."""
-        return False
+    def program(self, folder: Path) -> None:  # noqa: B027 (optional)
+        """Flashes the files of `hil firmware`, if the scope has a programmer for the board."""
 
-    def reset(self) -> None:  # noqa: B027 (optional)
+    def reset(self) -> None:  # noqa: B027
         """Resets the target, if the scope can."""
 
     def announce(self, batch: Batch, first: int, row: int) -> None:  # noqa: B027

@@ -35,6 +35,7 @@ class AttemptError(Exception):
 
 
 _QUIET_SECONDS = 0.03
+_FIRST_HAIL_SECONDS = 0.125
 _STATUSES = {
     1: "unknown command",
     2: "bad CRC",
@@ -93,9 +94,9 @@ class SimpleSerial(ABC):
             raise ValueError(f"a request holds at most {self.largest_payload} bytes")
         self._link.write(self._request(command, data))
 
-    def receive(self) -> dict[str, bytes]:
+    def receive(self, seconds: float | None = None) -> dict[str, bytes]:
         """The data of each reply by its letter, up to the acknowledgement."""
-        deadline = time.monotonic() + self._timeout
+        deadline = time.monotonic() + (seconds or self._timeout)
         replies: dict[str, bytes] = {}
         while True:
             while self._terminator not in self._pending:
@@ -115,6 +116,23 @@ class SimpleSerial(ABC):
     def ask(self, command: str, data: bytes = b"") -> dict[str, bytes]:
         self.send(command, data)
         return self.receive()
+
+    def hail(self, command: str) -> dict[str, bytes]:
+        """Asks a target that may still be starting, with more patience each time, up to the time-out."""
+        seconds = _FIRST_HAIL_SECONDS
+        while True:
+            self.synchronise()
+            self.send(command)
+            try:
+                replies = self.receive(min(seconds, self._timeout))
+            except AttemptError:
+                if seconds >= self._timeout:
+                    raise
+                seconds *= 2
+                continue
+            if seconds > _FIRST_HAIL_SECONDS:  # it may yet answer the other tries
+                self.synchronise()
+            return replies
 
     def synchronise(self) -> None:
         """Ends any half-sent request, and drops all that the target still has to say."""

@@ -1,12 +1,13 @@
-"""A scope that measures nothing: it computes each trace from the model, to try out a set-up without hardware."""
+"""A scope that measures nothing: it computes each trace from the model, for trials without hardware."""
 
 from __future__ import annotations
 
 import numpy as np
+from numpy.typing import NDArray
 
 from leaksim.errors import LeaksimError, suggestion
 from leaksim.harness.inputs import Batch
-from leaksim.hil.board.scope import Bench, Scope, Shot
+from leaksim.hil.board.scope import Bench, Scope
 from leaksim.traces.steps import Stepper
 from leaksim.traces.synthesis import Signal, Synthesiser
 
@@ -40,13 +41,16 @@ class SimulatedScope(Scope):
     def arm(self, offset: int, samples: int) -> None:
         self._window = slice(offset, offset + samples)
 
-    def read(self) -> Shot:
+    def read(self) -> NDArray[np.float32]:
         length = self._lengths[self._row]
         source = np.random.default_rng([self.bench.seed % (1 << 64), self._number])
         trace = source.normal(0, self._noise, max(self._window.stop, self._delay + length)).astype(np.float32)
         trace[self._delay : self._delay + length] = self._traces[self._row, :length]
         # More activity reads lower, as across a shunt.
-        return Shot(-trace[self._window], length + 2 * self._delay)
+        return -trace[self._window]
+
+    def trigger_samples(self) -> int:
+        return self._lengths[self._row] + 2 * self._delay
 
 
 def _number(key: str, text: str) -> float:

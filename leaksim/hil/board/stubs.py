@@ -1,4 +1,4 @@
-"""Real functions in place of a scenario's stubs. They take their randomness from pools that the host fills."""
+"""Real functions in place of a scenario's stubs. Their randomness lies in pools that the host fills."""
 
 from __future__ import annotations
 
@@ -10,6 +10,8 @@ from leaksim.cores import Family
 from leaksim.errors import LeaksimError
 from leaksim.harness.harness import Harness
 from leaksim.scenario.records import Draw, Fill, Stub
+
+STUB_PREFIX = "leaksim_stub"
 
 _WORD = 1 << 32
 
@@ -55,7 +57,7 @@ def stubs_of(harness: Harness, words: Mapping[str, int]) -> Stubs:
     entries = {extent.label: extent.address for extent in harness.extents if image.read(extent.address, 2)}
     source, jumps, pools = ["#include <stdint.h>"], {}, []
     for n, stub in enumerate(harness.scenario.stubs):
-        name, own = f"leaksim_stub{n}", list(_pools(stub, n, words.get(stub.name, 0)))
+        name, own = f"{STUB_PREFIX}{n}", list(_pools(stub, n, words.get(stub.name, 0)))
         entry = entries[f"stub {stub.name}"]
         is_thumb = image.core.is_arm and image.is_thumb(entry)
         state = '__attribute__((target("thumb"))) ' * (is_thumb and image.core.family is Family.ARM_A)

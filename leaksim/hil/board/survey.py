@@ -13,6 +13,7 @@ from leaksim.harness.inputs import Batch, Group
 from leaksim.harness.layout import Words
 from leaksim.harness.prepare import prepare
 from leaksim.hil.board.boards import Board
+from leaksim.hil.board.stubs import STUB_PREFIX
 from leaksim.leak.files import load_model
 from leaksim.lift.ir import Kind
 from leaksim.load.image import Image
@@ -20,7 +21,7 @@ from leaksim.scenario.records import Run, Scenario
 from leaksim.stats.audits import check_known_answers
 from leaksim.traces.schedule import Schedule
 
-_TRACES = 64
+_TRACES = 256
 _STACK_TRACES = 2
 _SPARE_WORDS = 16
 _BASE_OPCODES = {0x03, 0x0F, 0x13, 0x17, 0x23, 0x33, 0x37, 0x63, 0x67, 0x6F}
@@ -40,7 +41,15 @@ def plain_simulator(scenario: Scenario, image: Image | None = None) -> Simulator
 
 
 def outputs_of(simulator: Simulator, batch: Batch) -> Words:
-    outputs = simulator.once(lambda worker: worker.record(batch, only=())).outputs
+    try:
+        outputs = simulator.once(lambda worker: worker.record(batch, only=())).outputs
+    except LeaksimError as error:
+        if STUB_PREFIX not in str(error):
+            raise
+        raise LeaksimError(
+            f"{error}\nA stub traps when a trace has used up its randomness. Build the firmware again, with "
+            "more --random-words."
+        ) from None
     simulator.harness.verify(batch, outputs)
     return outputs
 
@@ -89,7 +98,8 @@ def check_same_results(original: Simulator, wrapped: Simulator) -> None:
         if np.array_equal(values, again[name]) and not np.array_equal(values, found[name]):
             raise LeaksimError(
                 f"the output '{name}' changes under the board's harness. Either it holds an address, or the "
-                "code overruns its stack, or it keeps a value across a stub in a register that a call may change."
+                "code overruns its stack, or it keeps a value across a stub in a register that a call "
+                "may change."
             )
 
 
@@ -101,15 +111,9 @@ def _stack_used(simulator: Simulator, row: Words) -> int:
     harness = simulator.harness
     memory = simulator.once(lambda worker: worker.engine.memory_after(harness.setup.start, row.tolist()))
     stack = next(extent for extent in harness.extents if extent.label == "stack")
-    return max(
-        len(
-            data.ljust(region.size, b"\0")[
-                stack.address - region.address : harness.stack_top - region.address
-            ].lstrip(b"\0")
-        )
-        for region, data in zip(simulator.regions, memory, strict=True)
-        if 0 <= stack.address - region.address < region.size
-    )
+    data = next(d for r, d in zip(simulator.regions, memory, strict=True) if r.address == stack.address)
+    depth = harness.stack_top - stack.address
+    return len(data[:depth].ljust(depth, b"\0").lstrip(b"\0"))
 
 
 def _is_rv32i(code: bytes) -> bool:

@@ -41,7 +41,7 @@ class Target(Protocol):
         """`outputs` are the emulator's."""
 
     def greet(self, serial: SimpleSerial) -> None:
-        """Raises `AttemptError` unless the board is ready."""
+        """Gets in step with the board, or raises `AttemptError`."""
 
     def fault(self, found: bytes, expected: bytes) -> Cause: ...
 
@@ -61,13 +61,13 @@ class HarnessTarget:
         ]
 
     def greet(self, serial: SimpleSerial) -> None:
-        identity = serial.ask("n").get("r", b"")
+        identity = serial.hail("n").get("r", b"")
         if len(identity) != len(self._identity):
             raise AttemptError(Cause.GARBLED, "not an identity")
         if identity != self._identity:
             raise LeaksimError(
-                "the board runs another build than the one that would be simulated. Flash it, with the scope's "
-                "programmer or --flash COMMAND."
+                "the board runs another build than the one that would be simulated. Flash it, with the "
+                "scope's programmer or --flash COMMAND."
             )
 
     def fault(self, found: bytes, expected: bytes) -> Cause:
@@ -92,7 +92,7 @@ def _word(value: int) -> bytes:
 
 
 class OwnTarget:
-    """The user's own SimpleSerial firmware. `sends` and `receives` pair a letter with the scenario's names."""
+    """The user's own firmware. `sends` and `receives` pair a letter with names from the scenario."""
 
     def __init__(
         self,
@@ -143,6 +143,7 @@ class OwnTarget:
 
     def greet(self, serial: SimpleSerial) -> None:
         """No command is common to all firmware, so the first trace has to tell."""
+        serial.synchronise()
 
     def fault(self, found: bytes, expected: bytes) -> Cause:
         return Cause.WRONG_OUTPUT

@@ -1,0 +1,350 @@
+"""The firmware that `hil firmware` builds: what it runs, what it restores, and that it adds no leak."""
+
+import json
+import shutil
+import subprocess
+from contextlib import closing
+
+import pytest
+from support import board_scopes
+from support.board import SHAPES, arrays, need_emulator, record, wrap
+from support.board_chips import CHIPS
+from support.firmware import build_elf, compile_object, function, tool
+from support.running import cli, found, scenario_text
+
+import leaksim
+from leaksim.errors import LeaksimError
+from leaksim.hil.board import dialects
+from leaksim.hil.board.firmware import wrapped_of
+from leaksim.hil.board.survey import _is_rv32i, plain_simulator
+from leaksim.lift import registers
+from leaksim.load.files import load_image
+from leaksim.scenario.flags import Flags
+from leaksim.scenario.resolve import resolve
+
+SWAP = ["mov r3, r0", "mov r0, r1", "mov r1, r3"]
+X = {"x": ("secret", "r0 r1")}
+
+
+def scenario_of(folder, body, inputs, core="cortex-m4", *, extra="", data="", tables=""):
+    (folder / "f.S").write_text(function(body, core, data=data))
+    build = f'build = {{ sources = ["f.S"], core = "{core}" }}\n'
+    (folder / "f.toml").write_text(scenario_text(inputs, build + extra) + tables)
+    return folder / "f.toml"
+
+
+def run(target, **options):
+    return leaksim.run(target, **{"traces": 8192, "jobs": 1, **options})
+
+
+def capture_on(board, scenario, monkeypatch, traces=4):
+    """Every output is compared with the emulator's, and a difference would count as a failure."""
+    path = scenario.with_name("capture.npz")
+    if board not in CHIPS:
+        need_emulator(board)
+        assert not record(scenario, path, traces).failures
+        return None
+    with closing(CHIPS[board](scenario.with_name("firmware.hex"))) as chip:
+        assert not record(scenario, path, traces, scope=board_scopes.install(monkeypatch, chip)).failures
+    return chip
+
+
+@pytest.mark.parametrize(
+    ("shape", "board", "core"),
+    [
+        ("arguments", "stm32f4", None),
+        ("arguments", "qemu-neon", '"cortex-a8", flags = "-mthumb"'),
+        ("calls", "neorv32", None),
+        ("calls", "qemu-rv32", None),
+        ("calls", "qemu-cortex-m", '"cortex-m0"'),
+        ("planes", "stm32f3", None),
+    ],
+)
+def test_scenarios_of_each_shape_give_the_emulators_outputs(tmp_path, monkeypatch, shape, board, core):
+    source = (
+        shutil.copytree(SHAPES, tmp_path / "shapes") / f"{shape}.toml" if core else SHAPES / f"{shape}.toml"
+    )
+    if core:
+        source.write_text(source.read_text().replace('"cortex-m4"', core).replace('"rv32"', core))
+    scenario = wrap(tmp_path / "board", source, board)
+    assert not resolve(scenario).stubs and resolve(scenario).reference
+    if chip := capture_on(board, scenario, monkeypatch):
+        assert chip.events[0] == "fall" and chip.events[1:] == ["rise", "fall"] * (len(chip.events) // 2)
+
+
+ARM_STATE = [
+    "mrs r0, apsr\nlsr r0, r0, #16",
+    *(f"add r0, r0, r{n}\nmov r{n}, #{n + 1}" for n in range(2, 13)),
+    "vmov r2, r3, d15\nadd r0, r0, r2\nvmov d15, r4, r5",
+    "ldr r2, [sp, #-64]\nadd r0, r0, r2\nstr r4, [sp, #-64]",
+    "ldr r3, =counter\nldr r2, [r3]\nadd r2, r2, #1\nstr r2, [r3]\nadd r0, r0, r2",
+    "ldr r3, =blank\nldr r2, [r3]\nstr r4, [r3]\nadd r0, r0, r2",
+    "add r0, r0, r1\nmov r1, sp\ncmp r0, r0",
+]
+RISCV_STATE = [
+    *(f"add a0, a0, x{n}\nli x{n}, {n}" for n in range(3, 32) if n not in (10, 11)),
+    "lw t0, -64(sp)\nadd a0, a0, t0\nsw t1, -64(sp)",
+    "la t2, counter\nlw t0, 0(t2)\naddi t0, t0, 1\nsw t0, 0(t2)\nadd a0, a0, t0",
+    "la t2, blank\nlw t0, 0(t2)\nsw t1, 0(t2)\nadd a0, a0, t0",
+    "add a0, a0, a1\nmv a1, sp",
+]
+
+
+@pytest.mark.parametrize(
+    ("board", "core"), [("stm32f3", "cortex-m4"), ("neorv32", "rv32"), ("qemu-neon", "cortex-a8")]
+)
+def test_each_trace_starts_from_the_simulators_registers_stack_and_data(tmp_path, monkeypatch, board, core):
+    """The function adds up all that it finds, and spoils it. On the chips, RAM starts as noise."""
+    body, first, second = (RISCV_STATE, "a0", "a1") if core == "rv32" else (ARM_STATE, "r0", "r1")
+    source = scenario_of(
+        tmp_path,
+        body,
+        {"p": ("public", second)},
+        core,
+        data="counter: .word 41\n.bss\n.space 200\nblank: .space 4",
+        tables=f'[outputs]\nsum = {{ bytes = 4, at = ["{first}"] }}\n'
+        "[[vectors]]\ninputs.p = 100\noutputs.sum = 142\n",
+    )
+    scenario = wrap(tmp_path / "board", source, board)
+    capture_on(board, scenario, monkeypatch)
+    assert run(scenario, traces=64).outputs_checked
+
+
+def through_the_real_driver(scenario, **options):
+    """Simulates the board's own `leaksim_run`, from the inputs in memory to the outputs in memory."""
+    own, elf = resolve(scenario), scenario.with_name("firmware.elf")
+    simulator = plain_simulator(own)
+    image, plan = simulator.harness.setup.image, wrapped_of(simulator).plan
+    known, slots = registers.by_name(image.core), image.symbol("leaksim_registers").address
+    extents = {extent.label: extent.address for extent in simulator.harness.extents}
+    lines = ['elf = "outer.elf"', f'core = "{image.core.name}"', 'entry = "leaksim_run"']
+    lines += [
+        "globals.leaksim_trigger = [0x48000018, 0x1000, 0x48000018, 0x10000000]",
+        "devices.0x48000018 = 0",
+    ]
+    for v in own.inputs:
+        at = [slots + 4 * known[group[0].name][0] for group in v.at] or extents[f"input {v.name}"]
+        lines.append(
+            f'inputs.{v.name} = {{ role = "{v.role}", bytes = {v.bytes}, shares = {v.shares}, at = {at} }}'
+        )
+    assert len(plan.inputs) == sum(v.bytes * v.shares for v in own.inputs)
+    # The outer call needs a stack other than the one that the driver gives to the function.
+    scenario.with_name("outer.elf").write_bytes(
+        elf.read_bytes().replace(b"leaksim_stack\0", b"leaksim_inner\0")
+    )
+    scenario.with_name("outer.toml").write_text("\n".join(lines))
+    return run(scenario.with_name("outer.toml"), **options)
+
+
+CROWDED = """
+calls = [
+    { entry = "f", args = ["*m.share0", "*m.share1"], run = "unrecorded" },
+    { entry = "f", args = [
+        "_", "_", "*m.share0", "*m.share1", "*m.share0", "*m.share1", 1, 2, "*m.share0", "*m.share1"] },
+    { entry = "f", args = ["*m.share0", "*m.share1"], returns = "both" },
+]
+inputs.m = { role = "secret", bytes = 4, shares = 2 }
+inputs.x = { role = "secret", bytes = 4, shares = 2, at = %s }
+outputs.x = {}
+"""
+
+
+def crowded(folder, core):
+    """Shares in core and vector registers, as arguments, on the stack and as results, around empty calls."""
+    (folder / "f.S").write_text(function("nop", core))
+    text = f'build = {{ sources = ["f.S"], core = "{core}" }}' + CROWDED % json.dumps(
+        ["a0", "a1"] if core == "rv32" else ["r0", "r1"]
+    )
+    if core != "rv32":
+        size, at = (16, ["q0", "q1"]) if core == "cortex-a8" else (4, ["s0", "s1"])
+        text += f'inputs.v = {{ role = "secret", bytes = {size}, shares = 2, at = {json.dumps(at)} }}'
+        text += "\noutputs.v = {}"
+    (folder / "f.toml").write_text(text)
+    return folder / "f.toml"
+
+
+@pytest.mark.parametrize(
+    ("board", "core", "models"),
+    [
+        ("stm32f3", "cortex-m4", ["cortex-m4", "cortex-m0", "maps"]),
+        ("neorv32", "rv32", ["rv32"]),
+        ("linux", "cortex-a8", ["cortex-a8"]),
+    ],
+)
+def test_leaksim_finds_the_harness_itself_clean(tmp_path, board, core, models):
+    scenario = wrap(tmp_path / "board", crowded(tmp_path, core), board)
+    for model in models:
+        report = through_the_real_driver(scenario, model=model)
+        assert (model, report.verdict, report.findings) == (model, "clean", ())
+        assert report.instructions_per_trace > 200
+
+
+def test_without_its_flushes_the_harness_would_leak(tmp_path, monkeypatch):
+    monkeypatch.setattr(dialects.Arm, "flush", lambda self: ["mov lr, #0"])
+    report = through_the_real_driver(wrap(tmp_path / "board", crowded(tmp_path, "cortex-m4"), "stm32f3"))
+    assert {"load-bus", "store-bus"} <= {finding.component for finding in report.findings}
+
+
+def test_findings_are_the_originals_and_map_to_its_source(tmp_path):
+    source = scenario_of(tmp_path, SWAP, X)
+    scenario = wrap(tmp_path / "board", source, "stm32f3")
+    original, flashed = run(source), run(scenario)
+    assert (2, "register-overwrite") in found(original)
+    assert found(flashed) == found(original) == found(through_the_real_driver(scenario))
+    assert {finding.site.location.file for finding in flashed.findings} == {"f.S"}
+    image = load_image(scenario.with_name("firmware.hex"), core=resolve(scenario).core)
+    elf = load_image(scenario.with_name("firmware.elf"))
+    for segment in elf.segments:
+        assert image.read(segment.address, len(segment.data)) == segment.data
+
+
+def test_an_object_file_described_by_flags_gets_its_stubs(tmp_path, monkeypatch):
+    text = "unsigned draw(void); unsigned long long wide(void); void pause(void); int one(void);\n"
+    text += "unsigned f(unsigned x) { pause(); return x + draw() + (wide() >> 32) + one(); }"
+    unlinked = compile_object(tmp_path, text, suffix=".c")
+    (tmp_path / "f.toml").write_text(
+        'entry = "f"\noutputs.sum = { bytes = 4, at = "r0" }\n'
+        'stubs = { draw = { returns = "random", below = 3329 }, wide = { returns = "random", bits = 40 } }\n'
+    )
+    flags = Flags(secret=["x=r0"], stubs=["pause=skip", "one=1"])
+    scenario = wrap(tmp_path / "board", tmp_path / "f.toml", "stm32f3", elf=unlinked, flags=flags)
+    capture_on("stm32f3", scenario, monkeypatch, 16)
+    file = arrays(scenario.with_name("capture.npz"))
+    drawn, wide = file["input.draw-results"].view("<u4"), file["input.wide-results"].view("<u8")
+    assert 2048 < drawn.max() < 3329 and 1 << 38 < wide.max() < 1 << 40
+    expected = file["input.x"].view("<u4") + drawn + (wide >> 32).astype("<u4") + 1
+    assert (file["output.sum"].view("<u4") == expected).all()
+
+
+def test_a_trace_that_runs_out_of_randomness_stops_the_run(tmp_path, monkeypatch):
+    """It draws again only for one value of p, which no trial run meets."""
+    body = "push {r4, lr}\nmov r4, r2\nbl draw\ncmp r4, #77\nit eq\nbleq draw\npop {r4, lr}"
+    source = scenario_of(tmp_path, body, {**X, "p": ("public", "r2")}, extra='stubs.draw = "random"')
+    order = {"hold": {"p": bytes([77, 0, 0, 0])}}
+    with pytest.raises(LeaksimError, match="more --random-words"):
+        record(
+            wrap(tmp_path / "board", source, "stm32f3"),
+            tmp_path / "c.npz",
+            order=order,
+            scope=board_scopes.install(monkeypatch, object()),
+        )
+    scenario = wrap(tmp_path / "board", source, "stm32f3", random_words=2)
+    assert leaksim.trace(scenario, traces=2, **order).inputs["draw-results"].shape == (2, 8)
+
+
+def test_lines_are_right_where_code_starts_at_address_zero(tmp_path):
+    """The linker moves the debug information of a discarded function there."""
+    unused = "void unused(volatile int *p) {\n" + "*p += 1;\n" * 200 + "}\n"
+    (tmp_path / "f.c").write_text(unused + "unsigned f(unsigned a, unsigned b) {\nreturn a ^ b; }\n")
+    text = scenario_text({"x": ("secret", "a0 a1")}, 'build = { sources = ["f.c"], core = "rv32" }')
+    (tmp_path / "f.toml").write_text(text)
+    report = run(wrap(tmp_path / "board", tmp_path / "f.toml", "neorv32"), model="hw")
+    assert {(f.site.location.function, f.site.location.line) for f in report.findings} == {("f", 204)}
+
+
+PROGRAM = """
+unsigned table[2] = {5, 7};
+unsigned f(unsigned x) { return table[x & 1]++; }
+void reset(void) { for (;;) f(0); }
+__attribute__((section(".vectors"), used)) void *const vectors[8] = {(void *)0x2000A000, reset};
+"""
+SCRIPT = """MEMORY { F : ORIGIN = 0x08000000, LENGTH = 64K  R : ORIGIN = 0x20000000, LENGTH = 40K }
+SECTIONS { .text : { KEEP(*(.vectors)) *(.text*) } > F  .data : { *(.data*) } > R AT > F }"""
+
+
+def test_a_linked_program_keeps_its_code_and_loses_only_its_start_up(tmp_path, monkeypatch):
+    (tmp_path / "link.ld").write_text(SCRIPT)
+    elf = build_elf(tmp_path, PROGRAM, suffix=".c", linker_script=tmp_path / "link.ld")
+    (tmp_path / "f.toml").write_text(
+        scenario_text({"x": ("secret", "r0")}, 'outputs.y = { bytes = 4, at = "r0" }')
+    )
+    scenario = wrap(tmp_path / "board", tmp_path / "f.toml", "stm32f3", elf=elf)
+    capture_on("stm32f3", scenario, monkeypatch)
+    before, after = load_image(elf), load_image(scenario.with_name("firmware.elf"))
+    for segment in before.segments:
+        start = max(segment.address, 0x0800_0010)
+        size = segment.address + segment.size - start
+        assert after.read(start, size) == before.read(start, size)
+    assert after.locate(after.symbol("f").address) == before.locate(before.symbol("f").address)
+
+
+def test_binutils_read_the_merged_file_and_make_the_same_image(tmp_path):
+    objcopy = tool("arm-none-eabi-objcopy")
+    elf = wrap(tmp_path, "swap-leaky-m4", "stm32f3").with_name("firmware.elf")
+    done = subprocess.run([objcopy, "-Obinary", "--gap-fill=255", elf, tmp_path / "raw"], capture_output=True)
+    assert (done.returncode, done.stderr) == (0, b"")
+    assert (tmp_path / "raw").read_bytes() == elf.with_suffix(".bin").read_bytes()
+
+
+def test_the_neorv32_harness_is_rv32i_but_for_its_start_up(tmp_path):
+    image = load_image(wrap(tmp_path, "swap-leaky-rv32", "neorv32").with_name("firmware.elf"))
+    functions = [s for s in image.symbols.values() if s.kind == "function" and s.size]
+    assert {"leaksim_run", "leaksim_serve"} <= {symbol.name for symbol in functions}
+    for symbol in functions:
+        assert all(_is_rv32i(image.read(symbol.address + n, 4)) for n in range(0, symbol.size, 4)), symbol
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ("mul a0, a0, a1", r"(?s)f\.S:1.*runs rv32i alone"),
+        (".word 0x02b50533", r"lacks 'mul a0, a0, a1' at f\b"),
+        (".word 0x40b57533", r"lacks 'andn a0, a0, a1'"),
+        (".option rvc\nmv a0, a1", r"lacks the compressed 'mv a0, a1' at f \(f\.S:2\)"),
+    ],
+)
+def test_the_neorv32_refuses_instructions_that_it_lacks(tmp_path, body, message):
+    with pytest.raises(LeaksimError, match=message):
+        wrap(tmp_path / "board", scenario_of(tmp_path, body, {"x": ("secret", "a0 a1")}, "rv32"), "neorv32")
+    assert not (tmp_path / "board").exists()
+
+
+@pytest.mark.parametrize(
+    ("extra", "message"),
+    [
+        ('devices.0x50060808 = "random"', "the host never sees, so no trace could be replayed"),
+        (
+            "memory = [{ address = 0x60000000, size = 16 }]",
+            "needs 0x60000000 to 0x6000000f, and stm32f3 offers",
+        ),
+        ("buffers.large = 40000", r"needs [\d,]+ bytes of RAM.* 40,448 of buffers"),
+        ("globals.fixed = 2", "writes to fixed, which is read-only on a board"),
+    ],
+)
+def test_what_a_board_cannot_do_is_refused_with_the_reason(tmp_path, extra, message):
+    source = scenario_of(
+        tmp_path, SWAP, X, extra=extra, data=".section .rodata\n.globl fixed\nfixed: .word 1"
+    )
+    with pytest.raises(LeaksimError, match=message):
+        wrap(tmp_path / "board", source, "stm32f3")
+
+
+def test_code_that_keeps_a_register_across_a_stub_is_refused(tmp_path):
+    body = "push {lr}\nmov r1, r0\nmov r2, r0\nmov r3, r0\nbl draw\nadd r0, r1, r2\nadd r0, r3\npop {lr}"
+    extra = 'stubs.draw = "random"\noutputs.y = { bytes = 4, at = "r0" }'
+    with pytest.raises(LeaksimError, match="keeps a value across a stub"):
+        wrap(tmp_path / "board", scenario_of(tmp_path, body, {"x": ("secret", "r0")}, extra=extra), "stm32f3")
+
+
+def test_files_that_do_not_fit_say_what_to_do(tmp_path):
+    flags = Flags(entry="f", secret=["x=r0,r1"])
+    with pytest.raises(LeaksimError, match=r"where the board boots\. Link it at 0x08000400"):
+        wrap(tmp_path / "board", build_elf(tmp_path, function(SWAP)), "stm32f3", flags=flags)
+    with pytest.raises(LeaksimError, match="The boards for it are neorv32, qemu-rv32"):
+        wrap(tmp_path / "board", "swap-leaky-rv32", "stm32f3")
+    scenario = wrap(tmp_path / "board", "swap-leaky-m4", "stm32f3")
+    with pytest.raises(LeaksimError, match="has a harness already"):
+        wrap(tmp_path / "again", scenario, "stm32f3")
+    (tmp_path / "scenario.toml").write_text("mine")
+    with pytest.raises(LeaksimError, match="leaksim did not write it"):
+        wrap(tmp_path, "swap-leaky-m4", "stm32f3")
+    assert (tmp_path / "scenario.toml").read_text() == "mine"
+
+
+def test_the_command_lists_its_files_and_they_are_reproducible(tmp_path):
+    done = cli("hil", "firmware", "swap-leaky-m4", "--board", "STM32F3", "-o", tmp_path / "a b")
+    assert done.returncode == 0 and "Next: leaksim hil capture '" in done.stdout
+    wrap(tmp_path / "again", "swap-leaky-m4", "stm32f3")
+    for name in ("firmware.elf", "firmware.hex", "firmware.bin", "scenario.toml"):
+        assert name in done.stdout
+        assert (tmp_path / "a b" / name).read_bytes() == (tmp_path / "again" / name).read_bytes()

@@ -1,0 +1,59 @@
+"""Builds firmware for boards, and talks to it."""
+
+import os
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support.firmware import tool
+
+from leaksim.analysis import simulator_for
+from leaksim.hil.board.boards import BOARDS
+from leaksim.hil.board.capture import Order, capture
+from leaksim.hil.board.connect import Wiring
+from leaksim.hil.board.firmware import build_firmware
+from leaksim.hil.board.links import Emulator
+from leaksim.options import Options
+from leaksim.scenario.flags import Flags
+from leaksim.scenario.resolve import resolve, table_of
+
+SHAPES = Path(__file__).parents[1] / "harness" / "shapes"
+PATIENCE = 20
+"""Seconds for a reply that is sure to come, on a busy machine."""
+
+
+def wrap(folder, target, board, *, elf=None, flags=None, **more):
+    """The path of the board's scenario."""
+    scenario = resolve(target, elf=elf, flags=flags)
+    return build_firmware(
+        scenario, table_of(scenario, flags or Flags()), BOARDS[board], Path(folder), **more
+    ).files[-1]
+
+
+def need_emulator(board):
+    pytest.importorskip("serial", reason="pyserial is not installed")
+    tool(BOARDS[board].emulator[0])
+
+
+@contextmanager
+def emulated(scenario, board):
+    need_emulator(board)
+    with closing(Emulator(BOARDS[board], scenario.with_name("firmware.elf"))) as emulator:
+        yield emulator
+
+
+def record(scenario, path, traces=8, *, order=(), flags=None, **wiring):
+    wiring = Wiring(**{"scope": "simulated", "timeout": PATIENCE, "retries": 3, **wiring})
+    simulator = simulator_for(resolve(scenario, flags=flags), Options())
+    return capture(simulator, wiring, Order(Path(path), traces, **dict(order)))
+
+
+def arrays(path):
+    with np.load(path) as file:
+        return dict(file)
+
+
+def chipwhisperer_python():
+    variable = "LEAKSIM_CHIPWHISPERER_PYTHON"
+    return os.environ.get(variable) or pytest.skip(f"{variable} names no Python that has chipwhisperer")
