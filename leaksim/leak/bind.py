@@ -4,8 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import cache
 from typing import NamedTuple
 
+from leaksim.leak.evaluate import Evaluator
+from leaksim.leak.formulas import remembered
 from leaksim.leak.model import Component, Leaks, Model, Take
 from leaksim.leak.selectors import words_of
 from leaksim.leak.values import OPERANDS, VALUES, Taken, in_beats
@@ -60,10 +63,19 @@ class Binder:
             for _, takes in component.rules
             for take in takes
         ]
-        self._latches = {
-            latch: tuple(Reg(registers.COUNT + LATCH_WORDS * index + n) for n in range(LATCH_WORDS))
-            for index, latch in enumerate(dict.fromkeys(c.latch_of(take) for c, take in steps))
+        latches = dict.fromkeys(c.latch_of(take) for c, take in steps)
+        self._latches = {latch: _latch(index) for index, latch in enumerate(latches)}
+        self._formulas = model.values
+        self._askers = {
+            name: component
+            for component in self._components
+            if component.enabled or any(owner == component.name for owner, _ in latches)
+            for name in remembered(
+                model.values, (n for _, takes in component.rules for t in takes for n in t.names)
+            )
         }
+        """For each value whose `previous` is wanted, a component that wants it."""
+        self._previous = {name: _latch(index)[0] for index, name in enumerate(self._askers, len(latches))}
         self._followers = {self._latches[c.latch_of(take)]: c for c, take in steps if take.follow}
         self._plans: dict[frozenset[str], list[_Step]] = {}
 
@@ -75,14 +87,22 @@ class Binder:
             self._plans[words] = list(self._plan(words))
         lifted = Builder.extending(instruction)
         events = []
+
+        @cache
+        def formulas(of_shadow: bool) -> Evaluator:
+            source = self._shadow_of(instruction) if of_shadow else instruction
+            assert source is not None
+            return Evaluator(self._formulas, source, lifted, self._previous, self._shadow_of)
+
         for component, take, latch in self._plans[words]:
-            origin, name, values = self._values(instruction, lifted, take)
+            origin, name, values = self._values(instruction, lifted, take, formulas)
             if not values:
                 continue
             if component.width and (len(values) > 1 or len(values[0].new) > 1):
                 values = in_beats(values, component.width)
             # A branch compares its operands whether or not it is taken.
-            always = name in OPERANDS and (component.when_skipped or instruction.kind is Kind.BRANCH)
+            is_early = name in OPERANDS or name in self._formulas
+            always = is_early and (component.when_skipped or instruction.kind is Kind.BRANCH)
             when = None if always and not take.shadow else instruction.condition
             silent, enters = take.silent or take.follow, bool(latch) and not take.peek
             for new, old, holder in values:
@@ -95,6 +115,11 @@ class Binder:
                 events.append(Event(component, name, origin, when, new, old, holder, silent, enters))
         for latch, component in self._followers.items():
             events += _following(component, latch, lifted)
+        for name, latch_word in self._previous.items():
+            for word in formulas(False).changes(name)[-1:]:
+                when = None if instruction.kind is Kind.BRANCH else instruction.condition
+                kept = ((word,), (latch_word,), latch_word)
+                events.append(Event(self._askers[name], name, instruction.address, when, *kept, True, True))
         grew = len(lifted.ops) > len(instruction.ops)
         return Bound(lifted.finish() if grew else instruction, tuple(events))
 
@@ -105,22 +130,37 @@ class Binder:
                 latch = self._latches.get(component.latch_of(take), ()) if has_latch else ()
                 if component.enabled:
                     yield _Step(component, take, latch)
-                elif latch and not take.latch and not take.peek:
+                elif latch and component.latch_of(take)[0] == component.name and not take.peek:
                     # It is off, but another component looks at its latch.
                     yield _Step(component, replace(take, silent=True), latch)
 
-    def _values(self, instruction: Instruction, lifted: Builder, take: Take) -> tuple[int, str, list[Taken]]:
+    def _values(
+        self, instruction: Instruction, lifted: Builder, take: Take, formulas: Callable[[bool], Evaluator]
+    ) -> tuple[int, str, list[Taken]]:
         if not take.shadow:
             for name in take.names:
-                if values := VALUES[name](lifted):
+                if name in self._formulas:
+                    values = [Taken((word,)) for word in formulas(False).changes(name)]
+                else:
+                    values = VALUES[name](lifted)
+                if values:
                     return instruction.address, name, values
         elif instruction.target is not None and (shadow := self._shadow_of(instruction)):
             for name in take.names:
-                words = shadow.operands.get(Role(name), ())
-                # It is decoded but computes nothing.
-                if words and not any(isinstance(word, Temp) for word in words):
+                if name in self._formulas:
+                    # It gets no further than its first cycle.
+                    words = tuple(formulas(True).changes(name)[:1])
+                else:
+                    words = shadow.operands.get(Role(name), ())
+                    # It is decoded but computes nothing.
+                    words = () if any(isinstance(word, Temp) for word in words) else words
+                if words:
                     return shadow.address, name, [Taken(words)]
         return instruction.address, "", []
+
+
+def _latch(index: int) -> tuple[Reg, ...]:
+    return tuple(Reg(registers.COUNT + LATCH_WORDS * index + n) for n in range(LATCH_WORDS))
 
 
 def _mark(value: Value) -> int:

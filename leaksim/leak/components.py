@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Collection
 from dataclasses import replace
 
 from leaksim.errors import suggestion
@@ -19,7 +20,7 @@ _WIDTHS = (32, 64, 128)
 _LATEST_CYCLE = 16
 
 
-def read_component(name: str, table: Table, base: Component | None) -> Component:
+def read_component(name: str, table: Table, base: Component | None, own_values: Collection[str]) -> Component:
     """What a table leaves out is inherited, and its rules go before the inherited ones."""
     table.only(*_KEYS, *_TEXT_KEYS)
     leaks = base.leaks if base and "leaks" not in table else Leaks(table["leaks"].choice(Leaks))
@@ -29,7 +30,7 @@ def read_component(name: str, table: Table, base: Component | None) -> Component
         )
     base = base or Component(name, leaks, ())
     rules = tuple(
-        (selector, tuple(_take(member, leaks) for member in item.each()))
+        (selector, tuple(_take(member, leaks, own_values) for member in item.each()))
         for selector, item in read_rules(table.table("takes"))
     )
     # Inherited rules that can no longer apply would only confuse a description.
@@ -68,7 +69,7 @@ def _width(item: Item) -> int:
     return item.value // 32
 
 
-def _take(item: Item, leaks: Leaks) -> Take:
+def _take(item: Item, leaks: Leaks, own_values: Collection[str]) -> Take:
     text, at, latch = re.sub(r"\s", "", item.text().lower()).partition("@")
     *prefixes, last = text.split(":")
     if (prefixes or at) and leaks is not Leaks.TRANSITION:
@@ -84,6 +85,8 @@ def _take(item: Item, leaks: Leaks) -> Take:
         )
     known = OVERWRITING if leaks is Leaks.OVERWRITE else VALUES
     allowed = [role.value for role in Role] if "shadow" in prefixes else list(known)
+    if leaks is not Leaks.OVERWRITE:
+        allowed += own_values
     names = tuple(last.split("|"))
     for name in names:
         if name not in allowed:

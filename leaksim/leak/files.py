@@ -11,6 +11,7 @@ from leaksim.errors import LeaksimError, suggestion
 from leaksim.leak import plugins
 from leaksim.leak.bind import MAX_LATCHES
 from leaksim.leak.components import read_component
+from leaksim.leak.formulas import Definitions, read_values, remembered
 from leaksim.leak.model import CONTROL_FLOW, Component, Leaks, Model
 from leaksim.leak.selectors import read_rules
 from leaksim.leak.timing import read_timing
@@ -23,6 +24,7 @@ _KEYS = (
     "evidence",
     "extends",
     "blind_spots",
+    "values",
     "components",
     "cycles",
     "cycles_evidence",
@@ -71,7 +73,7 @@ def _read(name: str, path: Path, extending: tuple[Path, ...]) -> Model:
         raise table["format"].error("this model is for a later version of leaksim. Upgrade it.")
     table.only("format", *_KEYS)
     base = _bases(table, path, extending)
-    components = dict(base.components)
+    components, values = dict(base.components), read_values(table.table("values"), base.values)
     for key, item in table.table("components").items():
         if key == CONTROL_FLOW or not re.fullmatch(r"[a-z0-9][a-z0-9_.-]{0,63}", key):
             raise item.error(
@@ -79,10 +81,10 @@ def _read(name: str, path: Path, extending: tuple[Path, ...]) -> Model:
             )
         if key not in components and "leaks" not in item.table():
             raise item.error(f"a new component needs the key 'leaks'.{suggestion(key, components)}")
-        components[key] = read_component(key, item.table(), components.get(key))
+        components[key] = read_component(key, item.table(), components.get(key), values)
     if not components:
         raise table.error("a model needs a [components.NAME] table, or 'extends'.")
-    _check_latches(table, components)
+    _check_latches(table, components, values)
     timings = tuple((selector, read_timing(item)) for selector, item in read_rules(table.table("cycles")))
     timings += tuple(old for old in base.timings if not any(new.covers(old[0]) for new, _ in timings))
     return Model(
@@ -93,6 +95,7 @@ def _read(name: str, path: Path, extending: tuple[Path, ...]) -> Model:
         _prose(table, "evidence", base.evidence),
         timings,
         _prose(table, "cycles_evidence", base.timing_evidence),
+        values,
     )
 
 
@@ -114,21 +117,22 @@ def _bases(table: Table, path: Path, extending: tuple[Path, ...]) -> Model:
             raise (item.error(str(error)) if isinstance(item.value, str) else error) from None
         base = _read(*found, (*extending, path.resolve()))
         timed = base if base.timings else merged
-        components = {**merged.components, **base.components}
+        components, values = {**merged.components, **base.components}, {**merged.values, **base.values}
         merged = Model(
-            "", "", components, base.blind_spots, base.evidence, timed.timings, timed.timing_evidence
+            "", "", components, base.blind_spots, base.evidence, timed.timings, timed.timing_evidence, values
         )
     return merged
 
 
-def _check_latches(table: Table, components: dict[str, Component]) -> None:
+def _check_latches(table: Table, components: dict[str, Component], values: Definitions) -> None:
     latched = {name: c for name, c in components.items() if c.leaks is Leaks.TRANSITION}
     for name, component in latched.items():
-        known = [*component.latches, *latched]
+        known = [*component.latches, *latched, *(f"{n}/{x}" for n, c in latched.items() for x in c.latches)]
         for take in (take for _, takes in component.rules for take in takes):
             if take.latch and take.latch not in known:
                 hint = suggestion(take.latch, known) or " List it under 'latches'."
                 raise table.error(f"components.{name}: there is no latch '{take.latch}'.{hint}")
     count = sum(1 + len(component.latches) for component in latched.values())
+    count += len(remembered(values, values))
     if count > MAX_LATCHES:
         raise table.error(f"the model has {count} latches, and there is room for {MAX_LATCHES}.")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import TypeAlias
 
@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from leaksim.errors import LeaksimError, suggestion
+from leaksim.leak.formulas import Definitions
 from leaksim.leak.selectors import Selector, words_of
 from leaksim.leak.timing import Timing
 from leaksim.lift.ir import Instruction, Kind
@@ -45,7 +46,7 @@ class Take:
     follow: bool = False
     """It enters silently, and the latch then follows later writes to the same register."""
     latch: str = ""
-    """Empty for the component's main latch, else one of its `latches`, or another component's name."""
+    """Empty for the main latch, else one of the component's `latches`, or another component's name, or `component/latch`."""
 
     def __str__(self) -> str:
         prefixes = "".join(f"{prefix}:" for prefix in PREFIXES if getattr(self, prefix))
@@ -76,7 +77,10 @@ class Component:
 
     def latch_of(self, take: Take) -> tuple[str, str]:
         """The component that owns the latch, and the latch's name there."""
-        return (self.name, take.latch) if take.latch in self.latches else (take.latch or self.name, "")
+        if take.latch in self.latches:
+            return self.name, take.latch
+        owner, _, latch = take.latch.partition("/")
+        return owner or self.name, latch
 
     def takes(self, words: frozenset[str]) -> tuple[Take, ...]:
         return next((takes for selector, takes in self.rules if selector.matches(words)), ())
@@ -93,6 +97,8 @@ class Model:
     timings: tuple[tuple[Selector, Timing], ...] = ()
     """The first that matches applies."""
     timing_evidence: str = ""
+    values: Definitions = field(default_factory=dict)
+    """Its own, which components can take beside the built-in ones."""
 
     def cycles(self, instruction: Instruction, taken: bool, previous: Instruction | None = None) -> int:
         """Nominal cycles. `taken` says whether it jumped, and `previous` is what ran just before it."""

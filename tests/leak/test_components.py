@@ -69,23 +69,46 @@ RV32 = {
     "bit-interaction": "zext.h t0, a0; <slli t1, a1, 16 | slli t1, a2, 16>; *or t0, t0, t1",
     "byte-interaction": "andi t0, a0, 255; <slli t1, a1, 24 | slli t1, a1, 25>; *or t0, t0, t1",
 }
+REAL_RV32 = RV32 | {
+    "operand-a": "xor t0, a0, a2; <xor t0, a0, a4 | nop>; *xor t1, a1, a2",
+    "read-port": "xor t0, a2, a0; *<srli t1, a2, 11 | srli t1, a2, 12>",
+    "adder": "add t0, a2, a0; *<or t1, a1, a2 | or t1, a4, a2>",
+    "branch-shadow": "bgeu a0, zero, 1f; *<xor t1, a1, a2 | xor t1, a4, a2>; 1:",
+    "accumulator": "li t2, 1; mul t0, a0, t2; <nop | mul t3, t2, t2>; *mul t1, a1, t2",
+}
+IBEX = REAL_RV32 | {
+    "operand-b": "xor t0, a2, a0; *<xor t1, a2, a1 | xor t1, a1, a2>",
+    "result-bus": "mv t0, a0; *<mv t1, a1 | lw t1, 16(a3)>",
+    "store-bus": "sw a0, 32(a3); *<xor t0, a2, a1 | xor t0, a1, a2>",
+    "write-buffer": RV32["store-bus"],
+    "shifter-output": "xor t0, a0, a2; *<xor t1, a1, a2 | xor t1, a2, a1>",
+    "logic-unit": "<add t0, a0, a2 | nop>; *add t1, a2, a1",
+    "multiplier": "li t2, 1; <xor t0, a0, t2 | nop>; *xor t1, t2, a1",
+    "alu-result": "<mv t0, a0 | nop>; *xor t1, a2, a1",
+    "load-aligner": "lbu t0, 0(a3); *<lbu t1, 16(a3) | lbu t1, 17(a3)>",
+}
+PICORV32 = REAL_RV32 | {
+    "operand-b": "xor t0, a2, a0; <j 1f | nop>; 1: *xor t1, a2, a1",
+    "result-bus": "mv t0, a0; *<xor t1, a2, a1 | add t1, a2, a1>",
+    "address-bus": "<xor t0, a0, a1 | xor t0, a0, a2>; andi t0, t0, 60; add t0, t0, a3; *lw t1, 32(t0); *lui t1, 99; lui t1, 99",
+    "read-data": "nop; lw a4, 0(a3); *lw a5, 16(a3); <nop | lui t0, 99>",
+    "multiplier": "andi t0, a0, 1; andi t1, a1, 1; <slli t1, t1, 1 | slli t1, t1, 2>; or t0, t0, t1; *mul t2, t0, a2",
+    "accumulator": "<xor t0, a0, a1 | xor t0, a0, a2>; li t2, 1; *mul t1, t2, t0",
+    "product": REAL_RV32["accumulator"],
+}
 PAIRS = {
     "cortex-m0": ARM,
     "cortex-m3": ARM | MULTIPLIER,
     "cortex-m4": ARM | MULTIPLIER,
     "cortex-a8": ARM | NEON,
     "rv32": RV32,
+    "ibex": IBEX,
+    "picorv32": PICORV32,
 }
 
 
 def variant(pair, which):
     return re.sub(r"<(.*)\|(.*)>", rf"\{which}", pair).replace("*", "")
-
-
-PROGRAMS = {
-    core: [variant(pair, n) for pair in pairs.values() for n in (1, 2)] for core, pairs in PAIRS.items()
-}
-MODELS = {name: load_model(name) for name in bundled_models()}
 
 
 def core_for(model):
@@ -94,14 +117,27 @@ def core_for(model):
     return "cortex-m3" if model in ("hw", "hd", "maps") else "rv32"
 
 
+MODELS = {name: load_model(name) for name in bundled_models()}
+PROGRAMS = {
+    core: [
+        variant(pair, n)
+        for model, pairs in PAIRS.items()
+        if core_for(model) == core
+        for pair in pairs.values()
+        for n in (1, 2)
+    ]
+    for core in CORES
+}
+
+
 @pytest.mark.parametrize(("model", "component"), [(m, c) for m in MODELS for c in MODELS[m].components])
 def test_a_pair_of_programs_tells_the_component_apart(programs, model, component):
     core = core_for(model)
-    assert component in PAIRS[core], "add a pair of programs for this component"
-    pair = PAIRS[core][component]
-    blamed = pair.partition("*")[0].count(";") + 1
+    pair = PAIRS.get(model, PAIRS[core]).get(component)
+    assert pair, "add a pair of programs for this component"
+    blamed = {(n, component) for n, line in enumerate(pair.split(";"), 1) if "*" in line}
     options = {"model": model, "components": {name: name == component for name in MODELS[model].components}}
-    assert programs(core).found(variant(pair, 1), **options) == {(blamed, component)}
+    assert programs(core).found(variant(pair, 1), **options) == blamed
     assert programs(core).found(variant(pair, 2), **options) == set()
 
 
@@ -114,9 +150,9 @@ def test_a_model_explains_itself(model):
         assert not (component.enabled and component.evidence.startswith("Unconfirmed:")), component.name
 
 
-@pytest.mark.parametrize("core", CORES.values(), ids=CORES)
-def test_a_core_model_has_the_common_components_on(core):
+@pytest.mark.parametrize("model", PAIRS)
+def test_a_core_model_has_the_common_components_on(model):
     buses = {"operand-a", "operand-b", "result-bus", "load-bus", "store-bus", "address-bus"}
-    enabled = {component.name for component in MODELS[core.model].enabled}
+    enabled = {component.name for component in MODELS[model].enabled}
     assert enabled >= {*MODELS["hw"].components, *MODELS["hd"].components, *buses}
     assert not any(name.endswith("interaction") for name in enabled)

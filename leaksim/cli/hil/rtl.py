@@ -25,7 +25,9 @@ from leaksim.wording import counted
 def configure(parser: argparse.ArgumentParser) -> None:
     shared.add_target(parser)
     cores = ", ".join(bundled_designs())
-    parser.add_argument("--design", required=True, metavar="NAME|FILE", help=f"{cores}, or a description file")
+    parser.add_argument(
+        "--design", required=True, metavar="NAME|FILE", help=f"{cores}, or a description file"
+    )
     parser.add_argument("-o", "--output", required=True, type=Path, metavar="FILE", help="a .npz or .h5 file")
     parser.add_argument("--seed", type=shared.seed, default=DEFAULT_SEED, metavar="S", help="as for run")
     parser.add_argument("--jobs", type=shared.count, metavar="J", help="(default: all cores)")

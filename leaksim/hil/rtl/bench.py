@@ -45,7 +45,9 @@ class Bench:
     def __init__(self, simulator: Simulator, design: Design) -> None:
         core = simulator.harness.setup.image.core
         if core.is_arm:
-            raise LeaksimError(f"this firmware is for the {core.name}, and an RTL simulation needs RV32 code.")
+            raise LeaksimError(
+                f"this firmware is for the {core.name}, and an RTL simulation needs RV32 code."
+            )
         check_known_answers(simulator)
         self.design, self._executable = design, build_bench(design)
         self._scribe = Scribe(simulator)
@@ -102,7 +104,9 @@ class Bench:
     def _failure(self, cause: int, last: int, target: int, expected: int, found: int) -> str:
         name, core = self.design.name, self.simulator.harness.setup.image.core
         if cause == _TOO_WIDE:
-            return f"{self.design.path}: a signal has more than 64 bits. List it in parts, as in 'name[63:0]'."
+            return (
+                f"{self.design.path}: a signal has more than 64 bits. List it in parts, as in 'name[63:0]'."
+            )
         instruction = self.simulator.program.instruction(last) if last else None
         if instruction is None:
             return (

@@ -134,12 +134,17 @@ class _Spool:
         stages: dict[str, Any] = dict.fromkeys(design.stages)
         for n, stage in enumerate(design.stages):
             if self.timing is not None:
-                stages[stage] = {"address": self.timing[0, n, 0].tolist(), "step": self.timing[1, n, 0].tolist()}
+                stages[stage] = {
+                    "address": self.timing[0, n, 0].tolist(),
+                    "step": self.timing[1, n, 0].tolist(),
+                }
         details = {
             "format": FORMAT,
             "core": design.name,
             "model": design.model,
-            "groups": {g.name: {"signals": g.signals, "stage": g.stage, "delay": g.delay} for g in design.groups},
+            "groups": {
+                g.name: {"signals": g.signals, "stage": g.stage, "delay": g.delay} for g in design.groups
+            },
             "stages": stages,
             "cycles": self.widths.tolist(),
         }

@@ -60,7 +60,9 @@ class Scribe:
         self._driver = next(r for r in setup.regions if 0 <= setup.start - r.address < r.size)
         self.device_pages = sorted({device.address // PAGE * PAGE for device in setup.devices})
         self.stubs = [address for address in setup.harness if self._place(address) is Place.STUB]
-        self.simulator = Simulator(simulator.harness, simulator.model, simulator.engine, simulator, self._bind)
+        self.simulator = Simulator(
+            simulator.harness, simulator.model, simulator.engine, simulator, self._bind
+        )
 
     def script(self, run: Run) -> Script:
         """`run` is of this scribe's simulator, with values."""
@@ -92,11 +94,14 @@ class Scribe:
         if is_harness and condition is not None:
             # Outside the harness, a write to its registers would happen whatever the condition.
             lifted.writes = [
-                write._replace(values=(lifted.op(Op.SELECT, condition, *write.values, Reg(*write.registers)),))
+                write._replace(
+                    values=(lifted.op(Op.SELECT, condition, *write.values, Reg(*write.registers)),)
+                )
                 for write in instruction.writes
             ]
         events = (
-            Event(_ACTIONS, "action", instruction.address, None, action, (), None, False) for action in actions
+            Event(_ACTIONS, "action", instruction.address, None, action, (), None, False)
+            for action in actions
         )
         kind = Kind.SYSTEM if is_harness else instruction.kind
         return Bound(replace(lifted.finish(), kind=kind, gate=1 if is_harness else None), tuple(events))

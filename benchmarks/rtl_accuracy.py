@@ -1,0 +1,130 @@
+"""Precision and recall of first-order findings against the RTL of Ibex and PicoRV32, per instruction.
+
+    python -m benchmarks.rtl_accuracy
+
+docs/rtl.md defines the ground truth and the matching rule.
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+import tempfile
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+import leaksim
+from benchmarks.rtl_programs import write_program
+from leaksim.analysis import simulator_for
+from leaksim.hil.compare.welch import Moments, threshold
+from leaksim.hil.rtl.bench import Bench
+from leaksim.hil.rtl.blame import Slots, shared, widest
+from leaksim.hil.rtl.design import Design, bundled_designs, load_design
+from leaksim.hil.rtl.record import simulate
+from leaksim.options import DEFAULT_SEED, Options
+from leaksim.scenario.resolve import resolve
+from leaksim.traces import layout
+from leaksim.traces.schedule import Schedule
+
+FIRMWARE = ("swap-leaky-rv32", "swap-clean-rv32", "and-pini-2", "and-pini-3", "ascon-round-2")
+FIRST_HELD_OUT_SEED = 1000
+"""The models were tuned on seeds below this."""
+
+Leaks = Mapping[int, set[str]]
+"""By address, the groups of signals or the components that leak there."""
+
+
+@dataclass(slots=True)
+class Score:
+    instructions: int = 0
+    hits: int = 0
+    missed: list[set[str]] = field(default_factory=list)
+    false: list[set[str]] = field(default_factory=list)
+
+    def add(self, instructions: int, truth: Leaks, found: Leaks) -> None:
+        self.instructions += instructions
+        self.hits += len(truth.keys() & found.keys())
+        self.missed += (truth[address] for address in truth.keys() - found.keys())
+        self.false += (found[address] for address in found.keys() - truth.keys())
+
+    def summary(self) -> dict[str, object]:
+        leaking, flagged = self.hits + len(self.missed), self.hits + len(self.false)
+        return {
+            "instructions": self.instructions,
+            "leaking": leaking,
+            "flagged": flagged,
+            "precision": round(self.hits / flagged, 3) if flagged else None,
+            "recall": round(self.hits / leaking, 3) if leaking else None,
+            "missed in": dict(Counter(name for names in self.missed for name in names).most_common()),
+            "false from": dict(Counter(name for names in self.false for name in names).most_common()),
+        }
+
+
+def rtl_leaks(target: str | Path, design: Design, traces: int) -> tuple[Leaks, int]:
+    """Also gives the number of distinct instructions in the window. Every trace must take the same path."""
+    simulator = simulator_for(resolve(target), Options("hd"))
+    bench, schedule = Bench(simulator, design), Schedule(simulator.harness, DEFAULT_SEED)
+    stages = [list(design.stages).index(group.stage) for group in design.groups]
+    moments, slots, owners = [Moments() for _ in design.groups], None, []
+    for drawn, activity in simulate(bench, schedule, traces, jobs=1):
+        steps = shared(activity.steps)
+        slots = slots or Slots(widest(steps))
+        columns = [slots.columns(rows) for rows in steps]
+        owners.append(
+            [slots.sorted(*pair).max(axis=0) for pair in zip(activity.addresses, columns, strict=True)]
+        )
+        labels = 2 * drawn.labels[layout.CLASS].astype(np.int64) + ~drawn.labels[layout.FIXED]
+        for group, stage, toggles, sums in zip(design.groups, stages, activity.toggles, moments, strict=True):
+            sums.add(slots.sorted(toggles, columns[stage], group.delay).T, labels)
+    addresses, classes = np.max(owners, axis=0), list(moments[0].sizes())
+    limit = threshold(len(classes) * len(design.groups) * addresses.shape[1])
+    leaks = defaultdict(set)
+    for group, stage, sums in zip(design.groups, stages, moments, strict=True):
+        for address in addresses[stage][(sums.contrast(classes).z() > limit).any(axis=0)].tolist():
+            leaks[address].add(group.name)
+    return leaks, len(np.unique(addresses[addresses != 0]))
+
+
+def model_leaks(target: str | Path, model: str, traces: int) -> Leaks:
+    leaks = defaultdict(set)
+    for finding in leaksim.run(target, model=model, traces=traces, jobs=1).findings:
+        leaks[finding.address].add(finding.component)
+    return leaks
+
+
+def scores(core: str, targets: Sequence[str | Path], traces: int) -> Iterator[tuple[str, Score]]:
+    design, by_model = load_design(core), {model: Score() for model in ("hd", "rv32", core)}
+    for target in targets:
+        truth, instructions = rtl_leaks(target, design, traces)
+        for model, score in by_model.items():
+            score.add(instructions, truth, model_leaks(target, model, traces))
+    yield from by_model.items()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--cores", nargs="+", default=list(bundled_designs()))
+    parser.add_argument("--firmware", nargs="*", default=FIRMWARE)
+    parser.add_argument("--programs", type=int, default=40)
+    parser.add_argument("--first-seed", type=int, default=FIRST_HELD_OUT_SEED)
+    parser.add_argument("--traces", type=int, default=16384)
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        seeds = range(arguments.first_seed, arguments.first_seed + arguments.programs)
+        sets = {
+            "random": [write_program(Path(folder), seed) for seed in seeds],
+            "firmware": arguments.firmware,
+        }
+        for core in arguments.cores:
+            for name, targets in sets.items():
+                for model, score in scores(core, targets, arguments.traces) if targets else ():
+                    row = {"core": core, "programs": name, "model": model, **score.summary()}
+                    print(json.dumps(row), flush=True)
+
+
+if __name__ == "__main__":
+    main()
