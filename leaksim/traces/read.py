@@ -47,7 +47,8 @@ class TraceFile:
     @property
     def is_synthetic(self) -> bool:
         """A capture has no `address`, even one that took its other arrays from `leaksim trace`."""
-        return self.address is not None or layout.ADDRESS in self.arrays
+        from_simulated_scope = bool(self.description and self.description.details.get("simulated"))
+        return self.address is not None or layout.ADDRESS in self.arrays or from_simulated_scope
 
     def read(self, name: str, start: int = 0, stop: int | None = None) -> NDArray[Any]:
         """Rows of an array as they are stored, perhaps read-only. Widen integers before any arithmetic."""
