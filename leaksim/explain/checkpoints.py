@@ -88,7 +88,8 @@ def _read(
         first = sum(other.words for other in watches[:index] if other.address == watch.address)
         if len(stored := words.get(step, [])[first : first + watch.words]) == watch.words:
             name = f"{variable.name}@{visit + 1}"
-            where = simulator.harness.setup.image.describe(watch.address)
+            when, image = variable.when, simulator.harness.setup.image
+            where = when.name if when.name and not when.offset else image.describe(watch.address)
             legend = f"{name} is {variable.name} at visit {visit + 1} of {where}"
             shares = watch.shares(np.column_stack(stored))
             yield (index, visit), Source(name, Role.SECRET, variable.sharing, shares, legend, is_input=False)

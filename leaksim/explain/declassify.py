@@ -7,7 +7,7 @@ or the known part is taken out and the rest must pass the test.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial, reduce
 
 import numpy as np
@@ -17,7 +17,7 @@ from leaksim.execute.simulator import Simulator, Worker
 from leaksim.explain.gf2 import Flags, varying_bits, weights
 from leaksim.explain.knowledge import MARGIN, MOST_LINEAR_BITS, Knowledge
 from leaksim.explain.observers import every_value, observing
-from leaksim.explain.replay import Column, event_of, path_of, recorded_as, replay
+from leaksim.explain.replay import Column, Replay, event_of, path_of, recorded_as, replay
 from leaksim.harness.layout import Words
 from leaksim.lift.ir import WORD_MASK
 from leaksim.report.records import Probe
@@ -60,7 +60,7 @@ class Declassifier:
         last = path.keys[-_LAST_STEPS:].tolist()
         hits = set() if len(last) == len(path.keys) else simulator.once(partial(_suspects, classes))
         scouted = path.around({*hits, *last}, _NEAR_A_HIT, _NEAR_A_HIT)[-_MOST_STEPS:]
-        knowledge, handling = self._learn(rows, random, set(scouted))
+        knowledge, handling = self._scout(rows, random, set(scouted))
         self._handling = handling | set(path.around(handling, 0, _NEAR_A_RELEASE))
         start = next((n for n, step in enumerate(scouted) if step in handling), 0)
         related = set(self._handling)
@@ -86,9 +86,12 @@ class Declassifier:
             fixed = min(at_once, max(task.sizes) - first)
             rows, random = self._rows(task.input_class, first, fixed, max(fixed, fewest))
             wanted = {probe for probes in hits.values() for probe in probes}
-            sampled = replay(self._simulator, rows, {probe.step for probe in wanted}, wanted).columns
-            knowledge = self._learn(rows, random, self._handling)[0]
-            parts = {probe: self._unknown(knowledge, probe, column) for probe, column in sampled.items()}
+            replayed = replay(self._simulator, rows, {probe.step for probe in wanted}, wanted)
+            sampled, knowledge = replayed.columns, self._knowledge(replayed, random)
+            parts = self._parts(knowledge, sampled)
+            if any(part is None or part.any() for part in parts.values()):
+                knowledge.follow(self._trace(rows, self._handling), self._tracer.program)
+                parts = self._parts(knowledge, sampled)
             for index, probes in list(hits.items()):
                 if any(probe not in sampled for probe in probes):
                     continue
@@ -127,7 +130,17 @@ class Declassifier:
         )
         return rows, np.arange(len(rows)) >= len(rows) - random
 
-    def _learn(self, rows: Words, random: Flags, steps: set[int]) -> tuple[Knowledge, set[int]]:
+    def _scout(self, rows: Words, random: Flags, steps: set[int]) -> tuple[Knowledge, set[int]]:
+        traced = self._trace(rows, steps)
+        knowledge = self._knowledge(traced, random)
+        return knowledge, knowledge.follow(traced, self._tracer.program)
+
+    def _knowledge(self, replayed: Replay, random: Flags) -> Knowledge:
+        outputs = self._simulator.harness.decode(replayed.outputs)
+        return Knowledge(np.hstack([outputs[output.name] for output in self._outputs]), random)
+
+    def _trace(self, rows: Words, steps: set[int]) -> Replay:
+        """Every value of the steps, and of those that their decisions lead to."""
         traced = replay(self._tracer, rows, steps)
         detours = {
             step
@@ -137,9 +150,10 @@ class Declassifier:
         }
         if detours := detours - steps:
             traced = replay(self._tracer, rows, steps | set(sorted(detours)[:_MOST_STEPS]))
-        outputs = self._simulator.harness.decode(traced.outputs)
-        knowledge = Knowledge(np.hstack([outputs[output.name] for output in self._outputs]), random)
-        return knowledge, knowledge.follow(traced, self._tracer.program)
+        return traced
+
+    def _parts(self, knowledge: Knowledge, sampled: Mapping[Probe, Column]) -> dict[Probe, Words | None]:
+        return {probe: self._unknown(knowledge, probe, column) for probe, column in sampled.items()}
 
     def _unknown(self, knowledge: Knowledge, probe: Probe, column: Column) -> Words | None:
         """The bits of a sample that are not known. None if they cannot be measured apart from the others."""

@@ -22,7 +22,7 @@ from leaksim.stats.classes import InputClass
 
 GROUP_TRACES = 64
 _FEWEST_TRACES = 384
-_FEWEST_IN_A_GROUP = 24
+_FEWEST_IN_A_GROUP = 12
 _ROW_BYTES = 96 << 20
 _NAMED_DRAWS = 64
 _MOST_SOLVED = 24
@@ -86,16 +86,17 @@ class Evidence:
     def unmasked(self, word: Words, present: Flags, input_class: int) -> int:
         """The bits that the secrets change and the masks do not."""
         fixed, random = (word[group][present[group]] for group in self.groups(input_class))
-        if min(len(fixed), len(random)) < _FEWEST_IN_A_GROUP:
-            return 0
         masked = varying_bits(fixed)
+        if min(len(fixed), len(random)) < _FEWEST_IN_A_GROUP * (2 if masked else 1):
+            return 0
         changes = ((random ^ fixed[0])[:, None] >> np.arange(32, dtype=np.uint32) & 1).sum(axis=0)
         # Beside masked bits, one that is rarely set could be constant by chance.
         fewest = len(random) // 4 if masked else 1
         return sum(1 << bit for bit in np.flatnonzero(changes >= fewest).tolist()) & ~masked
 
     def _namer(self, present: Flags, step: int) -> Namer | None:
-        sources = (*self._inputs, *self._visits.before(step))
+        # State at a checkpoint says more about a later value than the inputs do.
+        sources = (*self._visits.before(step), *self._inputs)
         if not sources or not formulas.enough_traces(present & self._random):
             return None
         key = (present.tobytes(), sources)

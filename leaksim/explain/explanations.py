@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import reduce
 from operator import xor
@@ -149,14 +149,19 @@ class Explainer:
     def _exposed(
         self, samples: Sequence[Sample], total: Words, masks: Sequence[int], present: Flags
     ) -> list[Formula] | None:
-        parts = [part for sample in samples for part in (sample.new, sample.old)]
-        words: Sequence[Formula] | None
-        if all(part and len(part) == len(total) for part in parts):
-            words = [reduce(xor, column) for column in zip(*filter(None, parts), strict=True)]
-        else:
-            unmasked = total & np.array(masks, np.uint32)[:, None]
-            words = self._evidence.formulas(unmasked, present, samples[-1].probe.step)
-        if words is None or not any(masks):
+        """From the formulas of the parts or, if those give no unshared value, from that of their XOR."""
+
+        def unshared(words: Iterable[Formula] | None) -> list[Formula] | None:
+            exposed = [word.only(mask).unshared() for word, mask in zip(words or (), masks, strict=False)]
+            named = [bit for word in exposed for bit in word.named]
+            return exposed if named and all(bit.share == UNSHARED for bit in named) else None
+
+        if not any(masks):
             return None
-        exposed = [word.only(mask).unshared() for word, mask in zip(words, masks, strict=True)]
-        return exposed if all(bit.share == UNSHARED for word in exposed for bit in word.named) else None
+        parts = [part for sample in samples for part in (sample.new, sample.old)]
+        if all(part and len(part) == len(total) for part in parts):
+            sums = (reduce(xor, words) for words in zip(*filter(None, parts), strict=True))
+            if exposed := unshared(sums):
+                return exposed
+        unmasked = total & np.array(masks, np.uint32)[:, None]
+        return unshared(self._evidence.formulas(unmasked, present, samples[-1].probe.step))

@@ -149,7 +149,7 @@ class Namer:
                 last = self._pair(target)
             if not last:
                 return None
-            solution.append(last)
+            solution.append([number for number in last if self._prints[number]])
         return solution
 
     def _pair(self, target: np.uint64) -> list[int]:
@@ -181,10 +181,7 @@ class Namer:
         if not self._may_solve():
             return None
         capacity = min(MOST_DENSE_BITS, len(self._fit_rows) - SPARE_TRACES)
-        # State at a checkpoint says more about a later value than the inputs do.
-        order = sorted(range(len(self._sources)), key=lambda index: self._sources[index].is_input)
-        every = np.concatenate([np.arange(self._starts[index], self._starts[index + 1]) for index in order])
-        numbers = every[self._prints[every] != 0][:capacity].tolist()
+        numbers = np.flatnonzero(self._prints)[:capacity].tolist()
         span = Span()
         span.add(self._fit)
         for index, number in enumerate(numbers):

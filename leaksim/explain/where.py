@@ -10,6 +10,7 @@ from pathlib import PurePath
 from leaksim.errors import LeaksimError, suggestion
 from leaksim.execute.program import Program
 from leaksim.load.image import Location
+from leaksim.report.sources import line_of
 
 _LINE = re.compile(r"(?:(.*?):)?(\d{1,10})(?::\d*)?:?")
 _ADDRESS = re.compile(r"(?:0x)?([0-9a-f]{1,8})", re.IGNORECASE)
@@ -64,12 +65,12 @@ def _is_file(name: str | None, location: Location) -> bool:
 def _on_line(name: str | None, line: int, located: Mapping[int, Location]) -> set[int]:
     """A line that calls an inlined function stands for that function's instructions too."""
     matches = [
-        (address, frame.file)
+        (address, line_of(frame))
         for address, at in located.items()
         for frame in (at, *at.inlined_in)
         if frame.line == line and _is_file(name, frame)
     ]
-    if len(files := sorted({f"{file}:{line}" for _, file in matches})) > 1:
+    if len(files := sorted({place for _, place in matches})) > 1:
         raise LeaksimError(f"more than one file has code at line {line}. Give one of {', '.join(files)}.")
     return {address for address, _ in matches}
 
@@ -78,7 +79,7 @@ def _no_line(where: str, name: str | None, line: int, located: Mapping[int, Loca
     lines = {at for at in located.values() if at.line}
     if not lines:
         return LeaksimError("the firmware has no line information. Give an address, or build with -g.")
-    if near := [(abs((at.line or 0) - line), f"{at.file}:{at.line}") for at in lines if _is_file(name, at)]:
+    if near := [(abs((at.line or 0) - line), line_of(at)) for at in lines if _is_file(name, at)]:
         return LeaksimError(f"no instruction of line {where} ran. The nearest that did is at {min(near)[1]}.")
     files = sorted({at.file or "" for at in lines})
     return LeaksimError(

@@ -35,7 +35,7 @@ def origin(value: Value) -> str:
 def exposure(explanation: Explanation) -> str:
     """As `exposes key[3] (32 bits)`."""
     if explanation.bits is None:
-        return "depends on the secret, though no single bit gives it away"
+        return "depends on the secret, though no bit was seen unmasked"
     bits = counted(explanation.bits, "bit")
     return f"exposes {explanation.exposed} ({bits})" if explanation.exposed else f"exposes {bits}"
 
