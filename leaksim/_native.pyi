@@ -80,6 +80,12 @@ class Tally:
     def focus(self, numbers: _Words) -> None:
         """Lets later traces skip combinations that end elsewhere than these."""
 
+    def export(self, group: int) -> tuple[NDArray[np.uint64], int]:
+        """A group's sums and its count of instructions, in a form that holds for any tally."""
+
+    def absorb(self, group: int, sums: NDArray[np.uint64], instructions: int) -> None:
+        """Adds what a tally of the same order exported."""
+
     def summary(self, enough: int) -> dict[str, Any]: ...
     def hits(self, threshold: float) -> _Words:
         """The numbers of the statistics whose |z| is above the threshold."""

@@ -5,10 +5,11 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from leaksim.execute.simulator import Simulator
+from leaksim.execute.simulator import Simulator, Worker, available_cores
 from leaksim.explain.annotate import annotated
 from leaksim.explain.declassify import Declassifier
 from leaksim.explain.findings import findings_of, site_of
@@ -19,12 +20,15 @@ from leaksim.leak.model import CONTROL_FLOW
 from leaksim.load.image import Image
 from leaksim.options import OnProgress, Options, Progress
 from leaksim.report.records import Coverage, Finding, Notice, Report, Site, Timeline
+from leaksim.scale.checkpoint import Checkpoint, open_checkpoint
+from leaksim.scale.cluster import Cluster, connected
 from leaksim.scenario.records import Scenario
 from leaksim.stats import thresholds
 from leaksim.stats.audits import audit, check_known_answers
 from leaksim.stats.classes import GROUPS, group_sizes, input_classes
+from leaksim.stats.feeding import Feeder
 from leaksim.stats.leaks import Keys, merged
-from leaksim.stats.plan import OrderPlan, plan_order, survey
+from leaksim.stats.plan import OrderPlan, Survey, plan_order, survey
 from leaksim.stats.search import Outcome, Search, Task
 from leaksim.stats.timeline import Peaks
 from leaksim.wording import counted
@@ -42,7 +46,8 @@ def simulator_for(scenario: Scenario, options: Options, image: Image | None = No
 
 
 def analyse(simulator: Simulator, options: Options, progress: OnProgress | None = None) -> Report:
-    report = _Analysis(simulator, options, progress or (lambda _: None)).report()
+    with connected(options.cluster) as cluster:
+        report = _Analysis(simulator, options, progress or (lambda _: None), cluster).report()
     if report.engines.mismatches and simulator.engine != "unicorn":
         # Only the compared lanes were corrected, so the reference engine has to do it all.
         return analyse(Simulator(simulator.harness, simulator.model, "unicorn", simulator), options, progress)
@@ -50,13 +55,23 @@ def analyse(simulator: Simulator, options: Options, progress: OnProgress | None 
     return replace(report, findings=tuple(anchored(report.findings, simulator.program)))
 
 
+def planned_traces(simulator: Simulator, options: Options, seen: Survey) -> int:
+    declared = simulator.harness.scenario.traces if options.order == 1 else None
+    return (
+        options.traces or declared or GROUPS * thresholds.default_group_size(options.order, seen.probe_words)
+    )
+
+
 def _place(finding: Finding) -> tuple[int, int, str]:
     return finding.order, finding.address, finding.component
 
 
 class _Analysis:
-    def __init__(self, simulator: Simulator, options: Options, progress: OnProgress) -> None:
+    def __init__(
+        self, simulator: Simulator, options: Options, progress: OnProgress, cluster: Cluster | None
+    ) -> None:
         self._simulator = simulator
+        self._cluster = cluster
         self._options = options
         self._progress = progress
         self._scenario = simulator.harness.scenario
@@ -74,9 +89,8 @@ class _Analysis:
         check_known_answers(simulator)
         seen = survey(simulator, self._classes[-1])
         plans = [plan_order(seen, order, options.span) for order in range(1, options.order + 1)]
-        default_traces = GROUPS * thresholds.default_group_size(options.order, seen.probe_words)
-        traces = options.traces or (scenario.traces if options.order == 1 else None) or default_traces
-        instructions = self._test(plans, traces)
+        traces = planned_traces(simulator, options, seen)
+        instructions = self._test(plans, traces, seen)
         self._audit(instructions, traces)
         self._note_engines()
         image, model = simulator.harness.setup.image, simulator.model
@@ -112,28 +126,33 @@ class _Analysis:
         sites = {a: site_of(self._simulator.program, a) for a in np.unique(addresses).tolist()}
         return Timeline(addresses, t, sites)
 
-    def _test(self, plans: Sequence[OrderPlan], traces: int) -> int:
+    def _test(self, plans: Sequence[OrderPlan], traces: int, seen: Survey) -> int:
         """Tests each order, and returns the number of instructions in all traces."""
         sizes = group_sizes(traces, len(self._classes))
         lower: list[Keys] = []
         instructions = 0
         releases = self._classes[0].secrets and any(output.released for output in self._scenario.outputs)
         declassify = Declassifier(self._simulator, self._classes) if releases else None
+        checkpoint = open_checkpoint(self._simulator, self._options, traces)
+        feeder = (
+            self._cluster.feeder(self._simulator, seen, checkpoint) if self._cluster else Feeder(checkpoint)
+        )
         for plan in plans:
-            advance = self._start(plan, traces)
-            is_last = plan is plans[-1]
             search = Search(
-                plan,
-                len(self._classes),
-                tuple(lower),
-                not is_last,
-                self._options.textbook,
-                advance,
-                self._peaks,
+                plan=plan,
+                classes=len(self._classes),
+                lower=tuple(lower),
+                keeps_keys=plan is not plans[-1],
+                textbook=self._options.textbook,
+                advance=self._start(plan, traces),
+                feeder=feeder,
+                keeps_peaks=self._peaks is not None,
+                declassify=declassify,
             )
-            search = replace(search, declassify=declassify)
             tasks = [Task(c, sizes[c.index], part) for c in self._classes for part in range(plan.parts)]
-            outcomes = self._simulator.map(search.run, tasks, plan.jobs(self._options.jobs))
+            # Threads that only wait for a cluster need no core each.
+            jobs = plan.jobs(self._options.jobs, len(self._classes) if self._cluster else available_cores())
+            outcomes = self._simulator.map(partial(self._search, search, checkpoint), tasks, jobs)
             lower.append(np.unique(np.concatenate([outcome.keys for outcome in outcomes])))
             leaks = merged([outcome.leaks for outcome in outcomes])
             self._findings += findings_of(leaks, self._simulator.program, self._classes)
@@ -144,6 +163,12 @@ class _Analysis:
             self._cover(plan, outcomes, traces)
             instructions = instructions or sum(outcome.instructions for outcome in outcomes)
         return instructions
+
+    def _search(self, search: Search, checkpoint: Checkpoint | None, worker: Worker, task: Task) -> Outcome:
+        outcome = checkpoint.outcome(search, worker, task) if checkpoint else search.run(worker, task)
+        if self._peaks and outcome.peaks:
+            self._peaks.add(search.plan.order, outcome.peaks)
+        return replace(outcome, peaks=None)
 
     def _start(self, plan: OrderPlan, traces: int) -> Callable[[float], None]:
         stage, lock, done = Progress(f"order {plan.order}", 0), threading.Lock(), 0.0

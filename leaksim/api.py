@@ -36,6 +36,9 @@ class Settings(TypedDict, total=False):
     jobs: int | None
     textbook: bool
     timeline: bool
+    cluster: str | None
+    checkpoint: str | Path | None
+    fail_fast: bool
     baseline: Saved | None
     progress: OnProgress | None
 

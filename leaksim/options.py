@@ -33,6 +33,11 @@ class Options:
     textbook: bool = False
     timeline: bool = False
     """Whether the report keeps |t| for every step."""
+    cluster: str | None = None
+    """The address of a Dask scheduler."""
+    checkpoint: str | Path | None = None
+    """A folder in which finished work is kept, and found again."""
+    fail_fast: bool = False
 
     def __post_init__(self) -> None:
         limits = {"traces": MAX_TRACES, "order": MAX_ORDER, "span": 1 << 31, "jobs": MAX_JOBS}

@@ -115,6 +115,10 @@ def add_test(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_cluster(group: argparse._ArgumentGroup) -> None:
+    group.add_argument("--cluster", metavar="ADDRESS", help="run on the workers of this Dask scheduler")
+
+
 def flags_of(arguments: argparse.Namespace) -> Flags:
     return Flags(**_present(arguments, Flags))
 

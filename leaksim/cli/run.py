@@ -30,6 +30,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     shared.add_target(parser, "+")
     shared.add_simulation(parser)
     shared.add_test(parser)
+    group = parser.add_argument_group("long runs")
+    shared.add_cluster(group)
+    group.add_argument(
+        "--checkpoint", type=Path, metavar="FOLDER", help="keep finished work here, and resume from it"
+    )
+    group.add_argument("--fail-fast", action="store_true", help="stop at the first confirmed finding")
     group = parser.add_argument_group("output")
     for kind, text in _FORMATS.items():
         group.add_argument(f"--{kind}", type=Path, metavar="FILE", help=text)

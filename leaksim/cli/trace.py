@@ -56,6 +56,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--jitter", type=shared.count, default=0, metavar="N", help="start each trace up to N samples late"
     )
     group.add_argument("--int16", action="store_true", help="quantise, for half the size of float32")
+    shared.add_cluster(parser.add_argument_group("long runs"))
 
 
 def execute(arguments: argparse.Namespace) -> int:

@@ -54,6 +54,8 @@ class Program:
         self.code = code
         self.bound: dict[int, Bound] = {}
         """Every instruction that has run so far."""
+        self.requests: dict[int, tuple[bytes, bool]] = {}
+        """What `lift` was given for each address, so that another process can lift the same."""
         self.bind = bind or Binder(model, lambda branch: code.decode(branch.address + branch.size)).bind
         self._ports = ports_of(code.setup.image.core)
         self._blocks: dict[int, list[_native.Instruction]] = {}
@@ -69,6 +71,7 @@ class Program:
             if address not in self._blocks:
                 block = [self.bind(lifted) for lifted in self.code.lift(address, code, thumb)]
                 self.bound.update((bound.instruction.address, bound) for bound in block)
+                self.requests[address] = (code, thumb)
                 self._blocks[address] = [self._native(bound, thumb, len(block) > 1) for bound in block]
             return self._blocks[address]
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import os
 import queue
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
@@ -32,14 +32,31 @@ _CHUNK_WORDS = 1 << 21
 
 @dataclass(frozen=True, slots=True)
 class EngineLog:
-    on_lanes: int
-    under_unicorn: int
-    compared: int
+    on_lanes: int = 0
+    under_unicorn: int = 0
+    compared: int = 0
     """Traces on lanes that also ran under Unicorn."""
-    opaque: tuple[int, ...]
+    opaque: tuple[int, ...] = ()
     """Instructions that sent traces to Unicorn."""
-    mismatches: tuple[int, ...]
+    mismatches: tuple[int, ...] = ()
     """Instructions at which the lifted form and Unicorn differ."""
+
+    def __add__(self, other: EngineLog) -> EngineLog:
+        return EngineLog(
+            self.on_lanes + other.on_lanes,
+            self.under_unicorn + other.under_unicorn,
+            self.compared + other.compared,
+            tuple(sorted({*self.opaque, *other.opaque})),
+            tuple(sorted({*self.mismatches, *other.mismatches})),
+        )
+
+    def since(self, earlier: EngineLog) -> EngineLog:
+        return replace(
+            self,
+            on_lanes=self.on_lanes - earlier.on_lanes,
+            under_unicorn=self.under_unicorn - earlier.under_unicorn,
+            compared=self.compared - earlier.compared,
+        )
 
 
 def available_cores() -> int:
@@ -62,28 +79,32 @@ class Worker:
         self.engine = engine
         self.tally = _native.Tally()
 
-    def feed(
-        self,
-        side: int,
-        group: Group,
-        traces: int,
-        *,
-        verify: bool = False,
-        advance: Callable[[int], None] | None = None,
-    ) -> None:
+    def feed(self, side: int, group: Group, traces: int, *, verify: bool = False) -> None:
         """Replaces one side of the tally with the first traces of a group."""
-        harness = self.simulator.harness
-        row_words = harness.setup.input_words + harness.setup.output_words + 1
-        chunk = min(max(_CHUNK_WORDS // row_words // _LANES * _LANES, _LANES // 8), _CHUNK_TRACES)
         self.tally.clear(side)
-        for first in range(0, traces, chunk):
-            batch = harness.draw(group, first, min(chunk, traces - first))
-            with self.simulator.explaining_faults():
-                outputs = self.engine.tally(batch.rows, self.tally, side)
-            if verify:
-                harness.verify(batch, outputs)
-            if advance:
-                advance(len(batch.rows))
+        for numbers in self.chunks(range(traces)):
+            self.add(side, group, numbers, verify=verify)
+
+    def chunks(self, numbers: range) -> Iterator[range]:
+        """Pieces whose rows take little memory."""
+        setup = self.simulator.harness.setup
+        fitting = _CHUNK_WORDS // (setup.input_words + setup.output_words + 1) // _LANES * _LANES
+        size = min(max(fitting, _LANES // 8), _CHUNK_TRACES)
+        return (numbers[first : first + size] for first in range(0, len(numbers), size))
+
+    def add(self, side: int, group: Group, numbers: range, *, verify: bool = False) -> None:
+        """Adds one chunk of a group's traces to one side of the tally."""
+        harness = self.simulator.harness
+        batch = harness.draw(group, numbers.start, len(numbers))
+        with self.simulator.explaining_faults():
+            outputs = self.engine.tally(batch.rows, self.tally, side)
+        if verify:
+            harness.verify(batch, outputs)
+
+    def log(self) -> EngineLog:
+        log = self.engine.log()
+        log.update((key, tuple(sorted(log[key]))) for key in ("opaque", "mismatches"))
+        return EngineLog(**log)
 
     def record(self, batch: Batch, *, values: bool = False, only: Sequence[int] | None = None) -> Recording:
         """Keeps all samples, or those of the steps with these keys. Memory grows with the batch."""
@@ -110,6 +131,7 @@ class Simulator:
         self.program: Program = Program(like.program.code if like else Code(harness.setup), model, bind)
         self._cancel = _native.Cancel()
         self._workers: list[Worker] = []
+        self.adopted = EngineLog()
         self._idle: queue.SimpleQueue[Worker] = queue.SimpleQueue()
         self._regions: tuple[Region, ...] = like._regions if like else harness.setup.regions
         self._target = self._new_target()
@@ -130,22 +152,21 @@ class Simulator:
         """Works on other threads, so that this one can take Ctrl-C."""
 
         def on_a_worker(item: _Item) -> _Result:
-            try:
-                worker = self._idle.get_nowait()
-            except queue.Empty:
-                worker = self._new_worker()
-            try:
+            with self.borrowed() as worker:
                 return work(worker, item)
-            finally:
-                self._idle.put(worker)
 
         pool = ThreadPoolExecutor(jobs)
         try:
             futures = [pool.submit(on_a_worker, item) for item in items]
             # A wait without a time-out cannot be interrupted on every system.
-            while (state := wait(futures, 0.2, FIRST_EXCEPTION)).not_done:
-                for future in filter(state.done.__contains__, futures):
-                    future.result()
+            while True:
+                done, pending = wait(futures, 0.2, FIRST_EXCEPTION)
+                for future in filter(done.__contains__, futures):
+                    # A cancelled item is only the echo of another's error.
+                    with suppress(_native.Cancelled):
+                        future.result()
+                if not pending:
+                    break
             return [future.result() for future in futures]
         except BaseException:
             self._cancel.set()
@@ -156,15 +177,28 @@ class Simulator:
     def once(self, work: Callable[[Worker], _Result]) -> _Result:
         return self.map(lambda worker, _: work(worker), [None], 1)[0]
 
+    @contextmanager
+    def borrowed(self) -> Iterator[Worker]:
+        """A worker for the calling thread alone."""
+        try:
+            worker = self._idle.get_nowait()
+        except queue.Empty:
+            worker = self._new_worker()
+        try:
+            yield worker
+        finally:
+            self._idle.put(worker)
+
     def log(self) -> EngineLog:
-        logs = [worker.engine.log() for worker in self._workers]
-        return EngineLog(
-            sum(log["on_lanes"] for log in logs),
-            sum(log["under_unicorn"] for log in logs),
-            sum(log["compared"] for log in logs),
-            tuple(sorted({address for log in logs for address in log["opaque"]})),
-            tuple(sorted({address for log in logs for address in log["mismatches"]})),
-        )
+        """Waits for the engines that are running."""
+        return sum((worker.log() for worker in self._workers), self.adopted)
+
+    def adopt(self, requests: Mapping[int, tuple[bytes, bool]], log: EngineLog) -> None:
+        """Takes note of what another process, or an earlier run, lifted and did."""
+        for address, (code, thumb) in requests.items():
+            self.program.lift(address, code, thumb)
+        with self.program.code.lock:
+            self.adopted += log
 
     @contextmanager
     def explaining_faults(self) -> Iterator[None]:

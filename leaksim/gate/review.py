@@ -4,15 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from leaksim.analysis import analyse, simulator_for
 from leaksim.errors import LeaksimError
+from leaksim.execute.simulator import Simulator
 from leaksim.gate.baseline import counterpart, with_baseline
 from leaksim.gate.targets import variants_of
 from leaksim.gate.waivers import unused, with_waivers
 from leaksim.options import OnProgress, Options, Progress
 from leaksim.report.records import Failure, Report, Variant
+from leaksim.scale.fail_fast import until_a_finding
 from leaksim.scenario.records import Scenario
 
 
@@ -37,7 +40,12 @@ class Gate:
             if isinstance(item, Failure):
                 yield item
                 continue
-            runs = [self._run(*each, alone=alone) for each in variants_of(item, self.options.model)]
+            runs: list[Report | Failure] = []
+            for each in variants_of(item, self.options.model):
+                runs.append(run := self._run(*each, alone=alone))
+                if self.options.fail_fast and isinstance(run, Report) and run.findings:
+                    yield from runs
+                    return
             reports = [run for run in runs if isinstance(run, Report)]
             # A run that failed may be the one that a waiver is for.
             if len(reports) == len(runs):
@@ -50,8 +58,20 @@ class Gate:
             if self.progress:
                 self.progress(state if alone else replace(state, stage=f"{scenario.name}: {state.stage}"))
 
+        def judged(simulator: Simulator, options: Options) -> Report:
+            report = replace(analyse(simulator, options, named), variant=variant, path=scenario.path)
+            report = with_waivers(report, scenario.waivers)
+            if self.baseline is None:
+                return report
+            return with_baseline(report, counterpart(report, self.baseline, alone=alone))
+
         try:
-            report = analyse(simulator_for(scenario, self.options), self.options, named)
+            judge = partial(judged, simulator := simulator_for(scenario, self.options))
+            return (
+                until_a_finding(simulator, self.options, judge)
+                if self.options.fail_fast
+                else judge(self.options)
+            )
         except Exception as error:
             is_expected = isinstance(error, LeaksimError)
             if alone and not is_expected:
@@ -61,7 +81,3 @@ class Gate:
             return Failure(
                 scenario.name, message, Path(model).name if model else None, variant, scenario.path
             )
-        report = with_waivers(replace(report, variant=variant, path=scenario.path), scenario.waivers)
-        if self.baseline is None:
-            return report
-        return with_baseline(report, counterpart(report, self.baseline, alone=alone))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 
@@ -40,6 +41,11 @@ class Harness:
         """Everything random that the scenario declares: inputs that pin no value, stubs and devices."""
         inputs = (v.name for v in self.scenario.inputs if v.role is Role.RANDOM and v.value is None)
         return (*inputs, *self._rows.streams)
+
+    @property
+    def python_files(self) -> tuple[Path, ...]:
+        """The scenario's Python file, then the neighbours that it imported."""
+        return tuple(self._script.files)
 
     @property
     def checks_outputs(self) -> bool:

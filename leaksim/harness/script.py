@@ -20,6 +20,8 @@ from leaksim.tomlfile import read_text
 class Script:
     def __init__(self, path: Path | None) -> None:
         self.path = path
+        self.files: list[Path] = [path] if path else []
+        """With the neighbours that it imported."""
         # The file's author did not plan for threads.
         self._lock = threading.Lock()
         self._module = types.ModuleType(f"leaksim_scenario_{path.stem if path else ''}")
@@ -28,7 +30,7 @@ class Script:
             self._module.__file__ = str(path)
             # Dataclasses look their module up while they are being defined.
             sys.modules[self._module.__name__] = self._module
-            with self._blamed(), _importing_from(path.absolute().parent):
+            with self._blamed(), _importing_from(path.absolute().parent, self.files):
                 exec(compile(source, str(path), "exec", dont_inherit=True), vars(self._module))
 
     def defines(self, name: str) -> bool:
@@ -81,7 +83,7 @@ class Script:
 
 
 @contextmanager
-def _importing_from(folder: Path) -> Iterator[None]:
+def _importing_from(folder: Path, imported: list[Path]) -> Iterator[None]:
     """Lets a file import its neighbours, then forgets them: another scenario's may have the same names."""
     before = set(sys.modules)
     sys.path.append(str(folder))
@@ -92,3 +94,4 @@ def _importing_from(folder: Path) -> Iterator[None]:
         for name in set(sys.modules) - before:
             if getattr(sys.modules[name], "__file__", None) == str(folder / f"{name}.py"):
                 del sys.modules[name]
+                imported.append(folder / f"{name}.py")

@@ -6,7 +6,7 @@ import math
 from dataclasses import dataclass
 
 from leaksim.errors import LeaksimError
-from leaksim.execute.simulator import Simulator, Worker, available_cores
+from leaksim.execute.simulator import Simulator, Worker
 from leaksim.stats.classes import InputClass
 
 DEFAULT_WINDOW = 32
@@ -48,9 +48,9 @@ class OrderPlan:
     def span(self) -> int:
         return self.window or _WHOLE_TRACE
 
-    def jobs(self, asked: int | None) -> int:
+    def jobs(self, asked: int | None, cores: int) -> int:
         """All cores, unless their tallies together would take too much memory."""
-        return asked or max(1, min(available_cores(), _RUN_BYTES // self.job_bytes))
+        return asked or max(1, min(cores, _RUN_BYTES // self.job_bytes))
 
 
 def survey(simulator: Simulator, input_class: InputClass) -> Survey:

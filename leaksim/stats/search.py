@@ -9,18 +9,21 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from leaksim._native import Tally
 from leaksim.execute.simulator import Worker
+from leaksim.harness.inputs import Group
 from leaksim.stats import thresholds
 from leaksim.stats.classes import InputClass
+from leaksim.stats.feeding import Combining, Feeder, Portion, begin
 from leaksim.stats.leaks import PROBE, Keys, Leaks, combination_keys
 from leaksim.stats.plan import OrderPlan
-from leaksim.stats.timeline import Peaks
+from leaksim.stats.timeline import StepPeaks, peaks_of
 
-_PILOT_TRACES = 256
 _T, _Z = 0, 1
 _MEANS = slice(2, 4)
 
 Numbers = NDArray[np.uint32]
+_Feed = Callable[[int, Group], None]
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,6 +57,7 @@ class Outcome:
     untested_addresses: frozenset[int]
     threshold: float
     detectable: float
+    peaks: StepPeaks | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,33 +70,35 @@ class Search:
     textbook: bool
     advance: Callable[[float], None]
     """Told of finished work, in units of screened traces."""
-    peaks: Peaks | None = None
+    feeder: Feeder
+    keeps_peaks: bool = False
     declassify: Callable[[Task, Keys, float], Released] | None = None
 
     def run(self, worker: Worker, task: Task) -> Outcome:
         tally, input_class, plan = worker.tally, task.input_class, self.plan
-        tally.reset()
-        if plan.order > 1:
-            _feed_both(worker, input_class, "pilot", (_PILOT_TRACES, _PILOT_TRACES))
-            tally.combine(plan.order, plan.span, task.part, plan.parts, self.lower[0])
-        # Half of the progress is kept for the traces that follow a hit.
-        for side, group in enumerate((input_class.fixed(), input_class.random())):
-            worker.feed(
-                side, group, task.sizes[side], verify=plan.order == 1, advance=lambda n: self.advance(n / 2)
-            )
+        combining = self._combining(task)
+        begin(worker, combining)
+
+        def feed(side: int, group: Group, *, is_screening: bool = False) -> None:
+            verify = is_screening and plan.order == 1
+            portion = Portion(group, range(task.sizes[side]), verify, combining)
+            # Half of the progress is kept for the traces that follow a hit.
+            self.feeder.feed(worker, side, portion, lambda traces: self.advance(is_screening * traces / 2))
+
+        feed(0, input_class.fixed(), is_screening=True)
+        feed(1, input_class.random(), is_screening=True)
         summary, instructions = tally.summary(thresholds.ENOUGH_SAMPLES), tally.instructions
         threshold = thresholds.screening_threshold(summary["compared"] * self.classes * plan.parts)
         if self.textbook:
             threshold = thresholds.TEXTBOOK_THRESHOLD
-        if self.peaks:
-            self.peaks.add(plan.order, tally)
+        peaks = peaks_of(tally) if self.keeps_peaks else None
         hits = self._hits(worker, threshold)
         scores = tally.scores(hits)
         if len(hits) and not self.textbook:
-            repeated = self._confirm(worker, task, hits, scores[:, _Z], threshold)
+            repeated = _confirm(tally, feed, input_class, hits, scores[:, _Z], threshold)
             hits, scores = hits[repeated], scores[repeated]
         points = tally.points(hits)
-        secrets = self._attribute(worker, task, hits)
+        secrets = self._attribute(tally, feed, input_class, hits)
         leaks = Leaks(
             points, scores[:, _T], scores[:, _MEANS], np.full(len(hits), input_class.index), secrets
         )
@@ -116,7 +122,15 @@ class Search:
             frozenset(summary["untested_addresses"]),
             threshold,
             thresholds.detectable_difference(threshold, summary["standard_error"]),
+            peaks,
         )
+
+    def _combining(self, task: Task) -> Combining | None:
+        plan, input_class = self.plan, task.input_class
+        if plan.order == 1:
+            return None
+        pilots = (input_class.fixed("pilot"), input_class.random("pilot"))
+        return Combining(plan.order, plan.span, task.part, plan.parts, self.lower[0], pilots)
 
     def _hits(self, worker: Worker, threshold: float) -> Numbers:
         # The textbook compares t itself, which is always a little above z.
@@ -129,26 +143,31 @@ class Search:
             hits = hits[~np.any([np.isin(keys, self.lower[1]) for keys in pairs], axis=0)]
         return hits
 
-    def _confirm(
-        self, worker: Worker, task: Task, hits: Numbers, first_z: NDArray[np.float64], screening: float
+    def _attribute(
+        self, tally: Tally, feed: _Feed, input_class: InputClass, leaks: Numbers
     ) -> NDArray[np.bool_]:
-        worker.tally.focus(hits)
-        _feed_both(worker, task.input_class, "confirm", task.sizes)
-        threshold = thresholds.confirming_threshold(len(hits), screening)
-        return worker.tally.scores(hits)[:, _Z] * np.sign(first_z) > threshold
-
-    def _attribute(self, worker: Worker, task: Task, leaks: Numbers) -> NDArray[np.bool_]:
         """Compares the fixed group, which the tally still holds, with one in which a single secret varies."""
-        names = list(task.input_class.secrets)
+        names = list(input_class.secrets)
         involved = np.ones((len(leaks), len(names)), np.bool_)
         if len(leaks) and len(names) > 1:
             threshold = thresholds.attribution_threshold(involved.size * self.classes)
             for column, name in enumerate(names):
-                worker.feed(1, task.input_class.varying(name), task.sizes[1])
-                involved[:, column] = np.abs(worker.tally.scores(leaks)[:, _Z]) > threshold
+                feed(1, input_class.varying(name))
+                involved[:, column] = np.abs(tally.scores(leaks)[:, _Z]) > threshold
         return involved
 
 
-def _feed_both(worker: Worker, input_class: InputClass, purpose: str, sizes: tuple[int, int]) -> None:
-    worker.feed(0, input_class.fixed(purpose), sizes[0])
-    worker.feed(1, input_class.random(purpose), sizes[1])
+def _confirm(
+    tally: Tally,
+    feed: _Feed,
+    input_class: InputClass,
+    hits: Numbers,
+    first_z: NDArray[np.float64],
+    screening: float,
+) -> NDArray[np.bool_]:
+    tally.focus(hits)
+    feed(0, input_class.fixed("confirm"))
+    feed(1, input_class.random("confirm"))
+    return tally.scores(hits)[:, _Z] * np.sign(first_z) > thresholds.confirming_threshold(
+        len(hits), screening
+    )

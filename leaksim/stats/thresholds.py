@@ -23,8 +23,8 @@ _POWER_OF_EACH_STAGE = 0.995
 
 
 def default_group_size(order: int, probe_words: int) -> int:
-    """The noise of a product of samples grows with each factor's width, and so must the traces."""
-    return _DEFAULT_TRACES[order] * int(probe_words ** (order - 1))
+    """The noise grows with the width of a probe, and of each factor of a product, and so must the traces."""
+    return _DEFAULT_TRACES[order] * int(probe_words ** max(order - 1, 1))
 
 
 def screening_threshold(statistics: int) -> float:

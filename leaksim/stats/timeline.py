@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,8 +18,30 @@ _CHUNK = 1 << 18
 _PATH_TRACES = 8
 
 
+class StepPeaks(NamedTuple):
+    """A step may stand more than once."""
+
+    keys: Keys
+    addresses: NDArray[np.uint32]
+    t: NDArray[np.float32]
+
+
+def peaks_of(tally: _native.Tally) -> StepPeaks:
+    """A combination counts at its last point."""
+    numbers = tally.hits(-1)
+    parts = [StepPeaks(np.empty(0, np.uint64), np.empty(0, np.uint32), np.empty(0, np.float32))]
+    for first in range(0, len(numbers), _CHUNK):
+        chunk = numbers[first : first + _CHUNK]
+        last = tally.points(chunk)[:, -1]
+        # The statistics of a step mostly follow each other, which leaves far fewer keys to look up.
+        starts = np.flatnonzero(np.r_[True, last[1:, STEP] != last[:-1, STEP]])
+        t = np.maximum.reduceat(np.abs(tally.scores(chunk)[:, 0]), starts).astype(np.float32)
+        parts.append(StepPeaks(last[starts, STEP], last[starts, ADDRESS].astype(np.uint32), t))
+    return StepPeaks(*map(np.concatenate, zip(*parts, strict=True)))
+
+
 class Peaks:
-    """Gathers the tallies of all threads. A combination counts at its last point."""
+    """Gathers the peaks of all threads."""
 
     def __init__(self, orders: int) -> None:
         self._lock = threading.Lock()
@@ -26,17 +49,10 @@ class Peaks:
         self._addresses = np.empty(0, np.uint32)
         self._t = np.empty((orders, 0), np.float32)
 
-    def add(self, order: int, tally: _native.Tally) -> None:
-        numbers = tally.hits(-1)
-        for first in range(0, len(numbers), _CHUNK):
-            chunk = numbers[first : first + _CHUNK]
-            last = tally.points(chunk)[:, -1]
-            # The statistics of a step mostly follow each other, which leaves far fewer keys to look up.
-            starts = np.flatnonzero(np.r_[True, last[1:, STEP] != last[:-1, STEP]])
-            t = np.maximum.reduceat(np.abs(tally.scores(chunk)[:, 0]), starts).astype(np.float32)
-            with self._lock:
-                columns = self._columns(last[starts, STEP], last[starts, ADDRESS].astype(np.uint32))
-                np.maximum.at(self._t[order - 1], columns, t)
+    def add(self, order: int, peaks: StepPeaks) -> None:
+        with self._lock:
+            columns = self._columns(peaks.keys, peaks.addresses)
+            np.maximum.at(self._t[order - 1], columns, peaks.t)
 
     def in_time(
         self, simulator: Simulator, classes: Sequence[InputClass]

@@ -34,6 +34,7 @@ class _Keywords(TypedDict, total=False):
     int16: bool
     engine: EngineName
     jobs: int | None
+    cluster: str | None
     progress: OnProgress | None
 
 
@@ -61,6 +62,7 @@ def trace(
     int16: bool = False,
     engine: EngineName = "auto",
     jobs: int | None = None,
+    cluster: str | None = None,
     progress: OnProgress | None = None,
 ) -> TraceSet | Written:
     """Makes synthetic traces, and returns them as arrays or streams them to the file `output`.
@@ -68,7 +70,7 @@ def trace(
     The arguments are those of `leaksim trace`. In `hold` and `fixed`, None draws the value from the seed.
     Raises `LeaksimError` when it cannot run.
     """
-    options = Options(model, components or {}, traces, seed=seed, engine=engine, jobs=jobs)
+    options = Options(model, components or {}, traces, seed=seed, engine=engine, jobs=jobs, cluster=cluster)
     signal = Signal(weights or {}, noise, samples_per_cycle, jitter, int16)
     if output is not None:
         check_format(Path(output))

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
@@ -14,7 +15,9 @@ from numpy.typing import NDArray
 from leaksim.errors import LeaksimError
 from leaksim.execute.simulator import Simulator, Worker, available_cores
 from leaksim.explain.findings import site_of
+from leaksim.harness.harness import Harness
 from leaksim.options import OnProgress, Options, Progress
+from leaksim.scale.cluster import connected
 from leaksim.stats.audits import check_known_answers
 from leaksim.stats.classes import GROUPS
 from leaksim.stats.thresholds import default_group_size
@@ -115,15 +118,15 @@ class Exporter:
         count = options.traces or min(usual, max(DEFAULT_BYTES // row_bytes // GROUPS, 1) * GROUPS)
         check(count, row_bytes)
 
-        def in_chunks(stage: str, work: Callable[[Worker, range], _Part]) -> Iterator[_Part]:
-            return self._map(work, count, options.jobs, stage, progress or (lambda _: None))
+        def in_chunks(stage: str, work: _Work[_Part]) -> Iterator[_Part]:
+            return self._map(work, count, options, stage, progress or (lambda _: None))
 
         def attempt(known: Columns) -> _Result:
             if not known.visited:
                 raise LeaksimError(
                     "no instruction ran inside the window. Check that its start is reached before its stop."
                 )
-            chunks = in_chunks("traces", lambda worker, numbers: self.chunk(worker, numbers, known))
+            chunks = in_chunks("traces", functools.partial(Exporter.chunk, columns=known))
             return consume(Contents(count, self._describe(known), known.address), map(_fitting, chunks))
 
         try:
@@ -133,7 +136,7 @@ class Exporter:
             except _PathsVary:
                 pass
             # The longest trace sets the width, so every trace runs twice.
-            return attempt(functools.reduce(Columns.merged, in_chunks("paths", self.measure)))
+            return attempt(functools.reduce(Columns.merged, in_chunks("paths", Exporter.measure)))
         except _EnginesDiffer:
             simulator = Simulator(self._simulator.harness, self._simulator.model, "unicorn", self._simulator)
             again = Exporter(simulator, self._schedule, self._synthesiser.signal, self._seed)
@@ -163,9 +166,9 @@ class Exporter:
 
     def _map(
         self,
-        work: Callable[[Worker, range], _Result],
+        work: _Work[_Result],
         count: int,
-        jobs: int | None,
+        options: Options,
         stage: str,
         progress: OnProgress,
     ) -> Iterator[_Result]:
@@ -176,14 +179,27 @@ class Exporter:
         )
         fitting = min(max(_CHUNK_BYTES // trace_bytes, 1), _LARGEST_CHUNK)
         size = next(fitting // lanes * lanes for lanes in _LANE_COUNTS if fitting >= lanes)
-        jobs = jobs or max(1, min(available_cores(), _RUN_BYTES // (size * trace_bytes)))
-        for start in range(0, count, size * jobs):
-            progress(Progress(stage, start / count))
-            firsts = range(start, min(start + size * jobs, count), size)
-            results = simulator.map(work, [range(n, min(n + size, count)) for n in firsts], jobs)
-            if simulator.engine != "unicorn" and simulator.log().mismatches:
-                raise _EnginesDiffer
-            yield from results
+        in_memory = max(1, _RUN_BYTES // (size * trace_bytes))
+        chunks = (range(first, min(first + size, count)) for first in range(0, count, size))
+        with connected(options.cluster) as cluster:
+            if cluster:
+                recipe = _Recipe(self._schedule.on, self._synthesiser.signal, self._seed)
+                jobs = (functools.partial(_elsewhere, recipe, work, numbers) for numbers in chunks)
+                results = cluster.runner(simulator).map(jobs, min(2 * cluster.threads, in_memory))
+            else:
+                results = self._here(work, chunks, options.jobs or min(available_cores(), in_memory))
+            for first, result in zip(range(0, count, size), results, strict=True):
+                if (
+                    simulator.engine != "unicorn"
+                    and (simulator.adopted if cluster else simulator.log()).mismatches
+                ):
+                    raise _EnginesDiffer
+                progress(Progress(stage, first / count))
+                yield result
+
+    def _here(self, work: _Work[_Result], chunks: Iterator[range], jobs: int) -> Iterator[_Result]:
+        while some := list(itertools.islice(chunks, jobs)):
+            yield from self._simulator.map(functools.partial(work, self), some, jobs)
 
     def _describe(self, columns: Columns) -> Description:
         signal = self._synthesiser.signal
@@ -203,6 +219,28 @@ class Exporter:
             for site in sites
         }
         return replace(self._schedule.describe({"synthesis": synthesis}), instructions=listing)
+
+
+_Work: TypeAlias = Callable[[Exporter, Worker, range], _Result]
+
+
+@dataclass(frozen=True, slots=True)
+class _Recipe:
+    """What a cluster's worker needs for an exporter of its own."""
+
+    schedule_on: Callable[[Harness], Schedule] = field(compare=False)
+    signal: Signal = field(compare=False)
+    seed: int
+
+
+@functools.lru_cache(maxsize=1)
+def _exporter_for(simulator: Simulator, recipe: _Recipe) -> Exporter:
+    """A worker has a new simulator for each export, so that alone tells them apart."""
+    return Exporter(simulator, recipe.schedule_on(simulator.harness), recipe.signal, recipe.seed)
+
+
+def _elsewhere(recipe: _Recipe, work: _Work[_Result], numbers: range, worker: Worker) -> _Result:
+    return work(_exporter_for(worker.simulator, recipe), worker, numbers)
 
 
 def _fitting(chunk: Arrays | None) -> Arrays:

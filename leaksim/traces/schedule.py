@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
@@ -51,6 +52,8 @@ class Schedule:
         if fixed and inputs != "fixed-vs-random":
             raise LeaksimError("--fixed needs --inputs fixed-vs-random. --hold sets a value in every trace.")
         self._harness, self._seed, self._inputs = harness, seed, inputs
+        self.on = partial(Schedule, seed=seed, inputs=inputs, hold=hold, fixed=fixed)
+        """The same schedule for another process's harness."""
         scenario, hold, fixed = harness.scenario, hold or {}, fixed or {}
         self._own = InputClass(0, "", {}, {}, seed).random("schedule")
         self._chosen = (*hold, *fixed)

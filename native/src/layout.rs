@@ -18,6 +18,13 @@ pub struct Generator {
     pub counter: usize,
 }
 
+impl Generator {
+    #[inline(always)]
+    pub fn key_in(self, input: &[u32]) -> u64 {
+        u64::from(input[self.key + 1]) << 32 | u64::from(input[self.key])
+    }
+}
+
 #[derive(Clone, Copy)]
 pub struct Device {
     pub address: u32,
@@ -28,9 +35,9 @@ pub struct Device {
 impl Device {
     /// Reads `size` bytes. `draw` advances the given counter register and returns its earlier value.
     pub fn read(&self, address: u32, size: u32, input: &[u32], draw: impl FnOnce(usize) -> u32) -> u32 {
-        let word = self.generator.map_or(self.value, |Generator { key, counter }| {
-            random::word(u64::from(input[key + 1]) << 32 | u64::from(input[key]), draw(counter).into())
-        });
+        let drawn =
+            |generator: Generator| random::word(generator.key_in(input), draw(generator.counter).into());
+        let word = self.generator.map_or(self.value, drawn);
         word >> (8 * (address & 3)) & size_mask(size)
     }
 }

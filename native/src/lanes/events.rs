@@ -60,6 +60,18 @@ impl<const N: usize> Probes<N> {
         for (index, [for_new, for_old]) in self.constants.iter_mut().enumerate().take(event.words) {
             words[index] = (fetch(slots, event.new[index], for_new), fetch(slots, event.old[index], for_old));
         }
+        if let (Measure::Weight, WIDEST, Some(source)) = (&event.measure, event.words, writer.shared()) {
+            let weight =
+                |lane: usize, word: usize| (words[word].0.0[lane] ^ words[word].1.0[lane]).count_ones();
+            sink.values(words.iter().copied());
+            sink.sample(
+                number,
+                source,
+                |lane| weight(lane, 0) + weight(lane, 1) + weight(lane, 2) + weight(lane, 3),
+                mask,
+            );
+            return Ok(());
+        }
         let words = &words[..event.words];
         measure(&event.measure, words, &mut self.samples)?;
 

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::devices::{load_lane, read_device};
 use super::events::Probes;
 use super::memory::{Memory, Store};
 use super::row::{Mask, Row, fetch};
@@ -89,15 +90,23 @@ impl<const N: usize> Machine<N> {
                     pure.apply(&mut out.0, &a.0, &b.0, &c.0);
                 }
                 Action::Load { size } => {
-                    let done = a.uniform(mask).is_some_and(|at| self.memory.load_all(at, size, out))
-                        || self.memory.gather(a, size, mask, out);
-                    if !done {
-                        *second = *a;
-                        for lane in mask.lanes() {
-                            let input = data.input(job.rows[lane]);
-                            match load_lane(&self.memory, known, input, second.0[lane], size, lane) {
-                                Some(word) => out.0[lane] = word,
-                                None => self.strays.push(lane),
+                    let shared = a.uniform(mask);
+                    if shared.is_some_and(|at| self.memory.load_all(at, size, out))
+                        || self.memory.gather(a, size, mask, out)
+                    {
+                        continue;
+                    }
+                    *second = *a;
+                    let inputs = |lane: usize| data.input(job.rows[lane]);
+                    match shared.and_then(|at| Some((at, self.memory.layout.device(at)?))) {
+                        Some((at, device)) => read_device(device, (at, size), known, mask, inputs, out),
+                        None => {
+                            for lane in mask.lanes() {
+                                match load_lane(&self.memory, known, inputs(lane), second.0[lane], size, lane)
+                                {
+                                    Some(word) => out.0[lane] = word,
+                                    None => self.strays.push(lane),
+                                }
                             }
                         }
                     }
@@ -239,22 +248,4 @@ impl<const N: usize> Machine<N> {
             self.writers[write.register].set(instruction.address, mask);
         }
     }
-}
-
-/// Loads from memory or from a device; None when the load faults.
-fn load_lane<const N: usize>(
-    memory: &Memory<N>,
-    registers: &mut [Row<N>],
-    input: &[u32],
-    address: u32,
-    size: u32,
-    lane: usize,
-) -> Option<u32> {
-    memory.load_lane(address, size, lane).or_else(|| {
-        let draw = |counter: usize| {
-            let drawn = registers[counter].0[lane];
-            std::mem::replace(&mut registers[counter].0[lane], drawn.wrapping_add(1))
-        };
-        Some(memory.layout.device(address)?.read(address, size, input, draw))
-    })
 }

@@ -1,6 +1,7 @@
 //! Runs many traces at once, one trace per lane, and hands their samples to a sink.
 
 mod blocks;
+mod devices;
 mod events;
 mod machine;
 mod memory;

@@ -55,6 +55,21 @@ impl PyTally {
         Ok(())
     }
 
+    fn export<'py>(&self, py: Python<'py>, group: usize) -> PyResult<(Bound<'py, PyArray1<u64>>, u64)> {
+        let group = Self::group(group)?;
+        Ok((PyArray1::from_vec(py, py.detach(|| self.0.export(group))), self.0.instructions[group]))
+    }
+
+    fn absorb(&mut self, group: usize, sums: PyReadonlyArray1<u64>, instructions: u64) -> PyResult<()> {
+        let (group, words) = (Self::group(group)?, sums.as_slice()?);
+        if !words.len().is_multiple_of(self.0.row_words()) {
+            return Err(invalid("sums"));
+        }
+        sums.py().detach(|| self.0.absorb(group, words));
+        self.0.instructions[group] += instructions;
+        Ok(())
+    }
+
     #[getter]
     fn instructions(&self) -> u64 {
         self.0.instructions.iter().sum()

@@ -14,7 +14,7 @@ use crate::lanes::Mask;
 /// Keeps the sum of 256 squared triple products inside 64 bits. No weight comes near it.
 const LARGEST_CENTRED: i32 = 511;
 /// In place of the third probe of a pair.
-const NO_PROBE: u32 = u32::MAX;
+pub const NO_PROBE: u32 = u32::MAX;
 
 #[derive(Clone)]
 pub struct Plan {
@@ -134,6 +134,12 @@ impl Combinations {
             sum += product;
             squares += product * product;
         }
+        self.absorb(probes, group, Moments { count, sum, squares: squares as u128 });
+    }
+
+    /// The probes are given from the last to the first.
+    #[inline(always)]
+    pub fn absorb(&mut self, probes: [u32; 3], group: usize, moments: Moments) {
         // Most traces meet the combinations in the order of the first.
         self.cursor += 1;
         if self.table.get_index(self.cursor).is_none_or(|(known, _)| *known != probes) {
@@ -141,10 +147,8 @@ impl Combinations {
             self.cursor = entry.index();
             entry.or_default();
         }
-        let moments = &mut self.table[self.cursor][group];
-        moments.count += count;
-        moments.sum += sum;
-        moments.squares += squares as u128;
+        let known = &mut self.table[self.cursor][group];
+        *known = *known + moments;
     }
 
     pub fn count(&self) -> u32 {

@@ -4,6 +4,7 @@ mod combinations;
 mod probes;
 mod sums;
 mod tally;
+mod transfer;
 
 pub use combinations::Plan;
 pub use probes::{Point, probe_key};

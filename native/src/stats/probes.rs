@@ -32,6 +32,8 @@ pub struct Point {
     pub step: u64,
     pub address: u32,
     pub event: u32,
+    /// How many the step has.
+    pub events: u32,
     pub source: u32,
 }
 
@@ -56,18 +58,30 @@ impl Probes {
         // Most traces meet the steps in the order of the first.
         self.cursor += 1;
         if self.keys.get_index(self.cursor) != Some(&step.key) {
-            self.seek(step);
+            let instruction = step.instruction;
+            self.seek(
+                step.key,
+                instruction.address,
+                instruction.events.len() + usize::from(instruction.decides()),
+            );
         }
         self.first_place = self.nodes[self.cursor].first_place;
     }
 
-    fn seek(&mut self, step: Step) {
+    /// As `find`, for a probe that another tally met.
+    pub fn adopt(&mut self, point: &Point) -> (u32, &mut [Sums; 2]) {
+        if self.keys.get_index(self.cursor) != Some(&point.step) {
+            self.seek(point.step, point.address, point.events as usize);
+        }
+        self.first_place = self.nodes[self.cursor].first_place;
+        self.find(point.event as usize, point.source)
+    }
+
+    fn seek(&mut self, key: u64, address: u32, count: usize) {
         let is_new;
-        (self.cursor, is_new) = self.keys.insert_full(step.key);
+        (self.cursor, is_new) = self.keys.insert_full(key);
         if is_new {
-            self.nodes
-                .push(Node { address: step.instruction.address, first_place: self.places.len() as u32 });
-            let count = step.instruction.events.len() + usize::from(step.instruction.decides());
+            self.nodes.push(Node { address, first_place: self.places.len() as u32 });
             let empty = Place { source: UNUSED, sums: Default::default() };
             if self.places.capacity() - self.places.len() < count {
                 // Doubling would waste hundreds of megabytes of address space on a long trace.
@@ -94,6 +108,13 @@ impl Probes {
         let placed =
             self.places.iter().zip(0..).filter(|(place, _)| !matches!(place.source, UNUSED | DECISIONS));
         placed.map(|(_, number)| number).chain((0..self.extras.len() as u32).map(|index| index | EXTRA))
+    }
+
+    /// Every sum of a group as it is kept, with the counts of decisions before their outcomes.
+    pub fn raw(&self, group: usize) -> impl Iterator<Item = (u32, Sums)> {
+        let numbers =
+            (0..self.places.len() as u32).chain((0..self.extras.len() as u32).map(|index| index | EXTRA));
+        numbers.map(move |number| (number, self.entry(number).2[group])).filter(|(_, sums)| sums.count > 0)
     }
 
     /// The place of a probe's event, its source and its sums.
@@ -124,7 +145,9 @@ impl Probes {
         let (place, source, _) = self.entry(number);
         let index = self.nodes.partition_point(|node| node.first_place <= place) - 1;
         let node = self.nodes[index];
-        Point { step: self.keys[index], address: node.address, event: place - node.first_place, source }
+        let end = self.nodes.get(index + 1).map_or(self.places.len() as u32, |next| next.first_place);
+        let (event, events) = (place - node.first_place, end - node.first_place);
+        Point { step: self.keys[index], address: node.address, event, events, source }
     }
 
     pub fn clear(&mut self, group: usize) {

@@ -42,6 +42,19 @@ impl From<Sums> for Moments {
     }
 }
 
+impl std::ops::Add for Moments {
+    type Output = Moments;
+
+    #[inline(always)]
+    fn add(self, other: Moments) -> Moments {
+        Moments {
+            count: self.count + other.count,
+            sum: self.sum + other.sum,
+            squares: self.squares + other.squares,
+        }
+    }
+}
+
 impl Moments {
     pub fn mean(self) -> f64 {
         self.sum as f64 / f64::from(self.count)

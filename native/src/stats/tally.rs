@@ -37,8 +37,8 @@ pub struct Tally {
     pub group: usize,
     /// Instructions inside the window, over all traces of each group.
     pub instructions: [u64; 2],
-    probes: Probes,
-    combinations: Option<Combinations>,
+    pub(super) probes: Probes,
+    pub(super) combinations: Option<Combinations>,
     /// None for a probe that takes part in no combination.
     members: FxHashMap<u32, Option<Member>>,
     excluded: FxHashSet<u64>,
@@ -144,7 +144,7 @@ impl Tally {
 }
 
 fn pooled([a, b]: [Moments; 2]) -> Moments {
-    Moments { count: a.count + b.count, sum: a.sum + b.sum, squares: a.squares + b.squares }
+    a + b
 }
 
 impl Sink for Tally {

@@ -1,0 +1,1 @@
+"""Long runs: checkpoints, clusters, and stopping at the first finding."""
