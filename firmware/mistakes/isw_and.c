@@ -1,5 +1,5 @@
 /* The two-share AND of Ishai, Sahai and Wagner. Evaluated as written, no value depends on x or y.
- * An optimiser sees that (x1 & y0) ^ (x1 & y1) is x1 & (y0 ^ y1), and computes y. */
+ * An optimiser may regroup the XORs, and so add up the products before r masks them. */
 #include "../common/barrier.h"
 
 #ifdef BARRIERS

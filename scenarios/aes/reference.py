@@ -7,7 +7,8 @@ Bytes = NDArray[np.uint8]
 
 
 def _doubled(x: Bytes) -> Bytes:
-    return x << 1 ^ (x >> 7) * np.uint8(0x1B)
+    doubled: Bytes = x << 1 ^ (x >> 7) * np.uint8(0x1B)
+    return doubled
 
 
 def _sbox() -> Bytes:

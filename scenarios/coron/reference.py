@@ -14,16 +14,16 @@ def convert(inputs: dict[str, Bytes]) -> dict[str, Bytes]:
 
 
 def speck(inputs: dict[str, Bytes]) -> dict[str, Words]:
-    def mix(y: Words, x: Words, key: Words | np.uint64) -> tuple[Words, Words]:
+    def mix(pair: Words, key: Words | np.uint64) -> Words:
+        y, x = pair
         x = ((x >> 8 | x << 56) + y) ^ key
-        return (y << 3 | y >> 61) ^ x, x
+        return np.stack([(y << 3 | y >> 61) ^ x, x])
 
-    state = tuple(inputs["plaintext"].view("<u8").T)
-    schedule = tuple(inputs["key"].view("<u8").T)
-    for number in np.arange(32, dtype=np.uint64):
-        state = mix(*state, schedule[0])
-        schedule = mix(*schedule, number)
-    return {"ciphertext": np.stack(state, axis=1)}
+    state, schedule = (inputs[name].view("<u8").T for name in ("plaintext", "key"))
+    for number in range(32):
+        state = mix(state, schedule[0])
+        schedule = mix(schedule, np.uint64(number))
+    return {"ciphertext": state.T}
 
 
 def hmac_sha1(inputs: dict[str, Bytes]) -> dict[str, Bytes]:

@@ -32,4 +32,5 @@ def chacha20(inputs: dict[str, Bytes]) -> dict[str, Words]:
 
 
 def into_carry_flag(shares: Bytes) -> Words:
-    return shares[:, 0].astype("<u4") << 29
+    flags: Words = shares[:, 0].astype("<u4") << 29
+    return flags

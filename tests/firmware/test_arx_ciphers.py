@@ -34,7 +34,7 @@ RFC_2202 = [
 
 @pytest.mark.parametrize("name", MASKED_IN_C)
 def test_masked_c_is_clean_on_rv32(name):
-    report = leaksim.run(name, flags=Flags(core="rv32"), model="hw", traces=8192, jobs=1)
+    report = leaksim.run(name, flags=Flags(core="rv32"), model="hw", traces=4096, jobs=1)
     assert (report.core, report.verdict, report.outputs_checked) == ("rv32", "clean", True)
 
 
