@@ -25,6 +25,8 @@ FIXED = "fixed"
 META = "meta"
 INPUT, SHARES, STREAM, OUTPUT = "input.", "shares.", "stream.", "output."
 """Prefixes, before the name that the scenario uses."""
+TOGGLES = "toggles."
+"""In an RTL simulation, the prefix of each group of signals. They add up to `traces`."""
 
 PADDING = 0
 """The address of a column in which no instruction runs."""

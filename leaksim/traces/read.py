@@ -84,10 +84,11 @@ def open_traces(path: str | Path, mapping: Mapping[str, str] | None = None) -> I
             for start, stop in file.chunks():
                 traces, batch = file.read("traces", start, stop), replay.batch_of(file, harness, start, stop)
     """
-    path, mapping = Path(path), mapping or {}
+    path, mapping = Path(path), dict(mapping or {})
+    settings = {name: mapping.pop(name) for name in [*mapping] if name.startswith("vcd.")}
     with ExitStack() as stack:
         with reading(path):
-            found = read_any(path, stack)
+            found = read_any(path, stack, settings)
             description = None if found.meta is None else Description.from_json(found.meta)
             catalogue = Catalogue(found, stack)
             traces = catalogue.traces(mapping.get(layout.TRACES))

@@ -11,6 +11,7 @@ from leaksim.errors import LeaksimError
 from leaksim.harness.harness import Harness
 from leaksim.harness.inputs import Batch
 from leaksim.hil.compare.arrays import Floats, Indices
+from leaksim.hil.rtl.channels import channels_of
 from leaksim.traces import layout
 from leaksim.traces.layout import Description
 from leaksim.traces.read import TraceFile
@@ -47,6 +48,7 @@ class Capture:
     steps: Indices | None = None
     """[sample]: the step that runs then, counted from the window's first instruction, or -1 for none.
     A step's samples are consecutive. With this, no alignment is fitted."""
+    is_rtl: bool = False
 
     def chunks(self, steps: int = 0) -> Iterator[tuple[int, Chunk]]:
         """With the number of each one's first trace. `steps` leaves room to simulate them too."""
@@ -61,6 +63,15 @@ def capture_of(file: TraceFile, harness: Harness) -> Capture:
         traces = (file.read(layout.TRACES, start, stop) - level).astype(np.float32)
         return Chunk(traces[None], batch_of(file, harness, start, stop), _groups(file, start, stop))
 
+    if rtl := channels_of(file):
+
+        def toggles(start: int, stop: int) -> Chunk:
+            return Chunk(
+                rtl.read(start, stop), batch_of(file, harness, start, stop), _groups(file, start, stop)
+            )
+
+        name, described = file.path.name, file.description
+        return Capture(name, file.count, rtl.samples, toggles, described, True, rtl.names, rtl.steps, True)
     level = np.float64(np.median(file.read(layout.TRACES, 0, 1)))
     details = file.description.details if file.description else {}
     simulated = file.is_synthetic or "synthesis" in details or bool(details.get("simulated"))

@@ -60,7 +60,7 @@ def compare(
 
     warnings = tuple(_warnings(simulator, capture, aligned))
     facts = (capture.name, capture.simulated, capture.count, capture.samples, capture.channels)
-    result = Comparison(report, *facts, alignment, (), warnings=warnings)
+    result = Comparison(report, *facts, alignment, (), warnings=warnings, is_rtl=capture.is_rtl)
     if alignment.refusal or not alignment.table:
         return untested(refusal_message(alignment), "the capture is not aligned")
     table = alignment.table

@@ -28,6 +28,7 @@ def comparison_json(comparison: Comparison) -> str:
             "simulation": {key: run[key] for key in ("verdict", "traces", "inconclusive", "warnings")},
             "capture": comparison.capture,
             "simulated": comparison.simulated,
+            "rtl": comparison.is_rtl,
             "traces": comparison.traces,
             "samples": comparison.samples,
             "alignment": _alignment(comparison.alignment),

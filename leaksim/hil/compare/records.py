@@ -98,6 +98,7 @@ class Comparison:
     doubt: str | None = None
     """Why there was no test."""
     warnings: tuple[str, ...] = ()
+    is_rtl: bool = False
 
     @property
     def verdict(self) -> Verdict:

@@ -37,8 +37,9 @@ def render_comparison(comparison: Comparison, limit: int | None = None) -> Itera
     counts = Counter(judged.status for judged in comparison.findings)
     parts = [f"{counts[status]:,} {status}" for status in Status if counts[status]] or ["no finding"]
     outcome = comparison.doubt or f"{', '.join(parts)}; {len(comparison.board_only):,} board-only"
+    board = "RTL simulation" if comparison.is_rtl else _board(comparison.simulated)
     yield line(
-        (f"{_board(comparison.simulated)} {comparison.verdict}: ", _VERDICTS[comparison.verdict]),
+        (f"{board} {comparison.verdict}: ", _VERDICTS[comparison.verdict]),
         (outcome, "bold"),
     )
     yield line(f"  {report.scenario} under {report.model}: {counted(len(report.findings), 'finding')}")

@@ -14,14 +14,12 @@ from leaksim.execute.setup import PAGE, Region
 from leaksim.execute.simulator import Simulator, Worker
 from leaksim.harness.inputs import Batch
 from leaksim.harness.layout import Words
+from leaksim.hil.rtl.blame import OUTSIDE
 from leaksim.hil.rtl.design import Design
 from leaksim.hil.rtl.script import Scribe, Script
 from leaksim.hil.rtl.verilate import build_bench
 from leaksim.lift.registers import name_of
 from leaksim.stats.audits import check_known_answers
-
-OUTSIDE = -1
-"""The step of a stage that holds no instruction of the window."""
 
 _RETURN, _COMPRESSED_RETURN = bytes.fromhex("67800000"), bytes.fromhex("8280")
 _OTHER_PATH, _STALLED, _UNMAPPED, _WRONG_REGISTER, _WRONG_MEMORY, _TOO_WIDE = range(1, 7)

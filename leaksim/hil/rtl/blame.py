@@ -7,7 +7,8 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from leaksim.hil.rtl.bench import OUTSIDE
+OUTSIDE = -1
+"""The step of a stage that holds no instruction of the window."""
 
 _Value = TypeVar("_Value", bound=np.generic)
 

@@ -14,8 +14,9 @@ from numpy.typing import NDArray
 from leaksim.errors import LeaksimError
 from leaksim.execute.simulator import Worker, available_cores
 from leaksim.explain.findings import site_of
-from leaksim.hil.rtl.bench import OUTSIDE, Activity, Bench
-from leaksim.hil.rtl.blame import shared, widest
+from leaksim.hil.rtl.bench import Activity, Bench
+from leaksim.hil.rtl.blame import OUTSIDE, shared, widest
+from leaksim.hil.rtl.channels import ADDRESS, DETAILS, FORMAT, STEP
 from leaksim.options import OnProgress, Progress
 from leaksim.stats.classes import GROUPS
 from leaksim.stats.thresholds import FEWEST_TRACES, default_group_size
@@ -24,11 +25,6 @@ from leaksim.traces.export import DEFAULT_BYTES
 from leaksim.traces.layout import Arrays, Contents, Description, Listed
 from leaksim.traces.schedule import Drawn, Schedule, replay_arrays
 from leaksim.traces.write import check_room, write_traces
-
-FORMAT = 1
-DETAILS = "rtl"
-TOGGLES, ADDRESS, STEP = "toggles.", "address.", "step."
-"""Prefixes, before the name of a group or a stage."""
 
 _PILOT_TRACES = 4
 _CHUNK_CYCLES = 1 << 19
@@ -123,7 +119,7 @@ class _Spool:
             toggles, addresses, steps = (self._padded(fill) for fill in (0, 0, OUTSIDE))
             arrays = {layout.TRACES: toggles.sum(axis=0, dtype=np.uint16)}
             for group, rows in zip(design.groups, toggles, strict=True):
-                arrays[TOGGLES + group.name] = rows.astype(np.min_scalar_type(self._most))
+                arrays[layout.TOGGLES + group.name] = rows.astype(np.min_scalar_type(self._most))
             for n, stage in enumerate(design.stages) if self.timing is None else ():
                 arrays[ADDRESS + stage] = np.broadcast_to(addresses[n], toggles.shape[1:])
                 arrays[STEP + stage] = np.broadcast_to(steps[n], toggles.shape[1:])

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import tempfile
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import IO, Any
@@ -63,7 +63,7 @@ def _file(path: Path, store: IO[bytes]) -> Found:
 
 
 def _folder(folder: Path, store: IO[bytes]) -> Found:
-    files = _numbered_files(folder)
+    files = numbered_files(folder, _SUFFIXES)
     tables: list[Table] = []
     for path in files:
         with reading(path):
@@ -90,12 +90,12 @@ def _folder(folder: Path, store: IO[bytes]) -> Found:
     return Found(channels, None, {TRACES: reason})
 
 
-def _numbered_files(folder: Path) -> list[Path]:
+def numbered_files(folder: Path, suffixes: Collection[str]) -> list[Path]:
     """Files without a number, such as a list of plaintexts, are not traces."""
     files = [
         path
         for path in folder.iterdir()
-        if path.suffix.lower() in _SUFFIXES and re.search(r"\d", path.stem) and not path.name.startswith(".")
+        if path.suffix.lower() in suffixes and re.search(r"\d", path.stem) and not path.name.startswith(".")
     ]
     if not files:
         raise LeaksimError(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from contextlib import ExitStack
 from importlib import import_module
 from pathlib import Path
@@ -17,13 +18,19 @@ _SUFFIXES = {
     **dict.fromkeys((".csv", ".tsv", ".txt"), "csv"),
     ".npy": "npy",
     ".trs": "trs",
+    ".vcd": "vcd",
     ".cwp": "chipwhisperer",
 }
 _PICKLE = tuple(bytes([0x80, protocol]) for protocol in range(2, 6))
 
 
-def read_any(path: Path, stack: ExitStack) -> Found:
-    found: Found = import_module(f"leaksim.traces.formats.{_format_of(path)}").read(path, stack)
+def read_any(path: Path, stack: ExitStack, settings: Mapping[str, str] | None = None) -> Found:
+    """`settings` are for VCD files, and their names begin with `vcd.`."""
+    name = _format_of(path)
+    if settings and name != "vcd":
+        raise LeaksimError(f"--map {min(settings)} is for VCD files only.")
+    reader = import_module(f"leaksim.traces.formats.{name}")
+    found: Found = reader.read(path, stack, settings) if settings else reader.read(path, stack)
     return found
 
 
@@ -40,7 +47,7 @@ def read_values(path: Path, stack: ExitStack) -> Stored:
 
 def _format_of(path: Path) -> str:
     if path.is_dir():
-        return "csv"
+        return "vcd" if any(path.glob("*[0-9]*.[vV][cC][dD]")) else "csv"
     if path.exists() and not path.is_file():
         raise LeaksimError("it is a pipe or device, and traces are read more than once. Save them to a file.")
     with path.open("rb") as file:
