@@ -10,6 +10,7 @@ from leaksim.cli.console import progress_bar, show
 from leaksim.cli.hil.captures import add_captures, check_outputs, opened
 from leaksim.hil.compare.comparison import compare
 from leaksim.hil.compare.json_report import comparison_json
+from leaksim.hil.compare.page import comparison_html
 from leaksim.hil.compare.terminal import render_comparison
 from leaksim.output import write_text
 
@@ -24,14 +25,19 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--traces", type=shared.count, metavar="N", help="for the simulation's own test")
     group = parser.add_argument_group("output")
     group.add_argument("--json", type=Path, metavar="FILE", help="write the comparison as JSON")
+    group.add_argument(
+        "--html", type=Path, metavar="FILE", help="write the report's page, with the board's t"
+    )
     group.add_argument("--all", action="store_true", help=f"show more than {_SHOWN} findings")
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    check_outputs(arguments, arguments.json)
-    with opened(arguments) as bench, progress_bar() as progress:
+    check_outputs(arguments, arguments.json, arguments.html)
+    with opened(arguments, timeline=bool(arguments.html)) as bench, progress_bar() as progress:
         comparison = compare(bench.simulator, bench.options, bench.capture, progress, bench.score_on)
     show(render_comparison(comparison, None if arguments.all else _SHOWN))
     if arguments.json:
         write_text(arguments.json, comparison_json(comparison))
+    if arguments.html:
+        write_text(arguments.html, comparison_html(comparison))
     return comparison.verdict.exit_code

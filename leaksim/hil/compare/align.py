@@ -8,7 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from leaksim.hil.compare.arrays import Floats, Indices, basis_of, cell_sums, unit
-from leaksim.hil.compare.warp import Warp, best_width, evidence, warp
+from leaksim.hil.compare.cells import Pair, cores, grown
+from leaksim.hil.compare.warp import Warp, best_width, evidence, total, warp
 from leaksim.hil.compare.weights import fit_weights
 
 _TILE_STEPS = 256
@@ -16,13 +17,10 @@ _TILE_SAMPLES = 6144
 """A longer problem is solved tile by tile, so that its cost grows with its length and not with the square."""
 _ROUNDS = 4
 _LEAST_SHARE = 0.004
+_ADDED_NOISE = 0.25
+"""Of the variance that a typical step explains."""
 _FAINT = 0.02
 """A step whose prediction has less than this share of the usual variance says nothing."""
-_STILL_ITS_OWN = 0.3
-"""A step keeps neighbouring samples that have this share of its best correlation."""
-_BEYOND_CHANCE = 4.0
-_LONGEST_STEP = 16
-"""In cycles."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,7 +31,8 @@ class Observations:
     """[sample, trace]"""
     predict: Callable[[slice, Floats], Floats]
     """Takes steps and mixes [mix, component], and gives [mix, step, trace]."""
-    components: int
+    guesses: Floats
+    """[guess, component]: weights to start from."""
     steps: int
     freedom: int
     """The traces, less the means that were taken off."""
@@ -44,7 +43,7 @@ class Observations:
         return mixed
 
     def features(self, steps: slice) -> Floats:
-        return self.predict(steps, np.eye(self.components))
+        return self.predict(steps, np.eye(self.guesses.shape[1]))
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,17 +54,18 @@ class Anchors:
     start: Indices
     stop: Indices
     width: int
-    """The fewest samples that a step takes."""
+    """About the fewest samples that a step takes."""
     weights: Floats
     """[component], for one sample, in the capture's units and with its sign."""
-    evidence: float
+    strength: float
+    """The sum of each anchor's best squared correlation."""
 
 
 def find_anchors(seen: Observations) -> Anchors | None:
     """None if nothing correlates."""
-    measured = unit(seen.measured)
-    steps, samples = _seed_tile(seen, measured)
-    found = _learn(seen.features(steps), seen.measured[samples], seen.freedom)
+    measured = seen.measured
+    steps, samples = _seed_tile(seen)
+    found = _learn(seen.features(steps), seen.guesses, measured[samples], seen.freedom)
     if found is None:
         return None
     weights, seed = found
@@ -78,8 +78,11 @@ def find_anchors(seen: Observations) -> Anchors | None:
         _follow(mirrored, predicted[::-1], measured[::-1], seed.width, seen.freedom)
         places = _mirrored(mirrored, len(measured) - seed.width)
     pinned = np.flatnonzero(places >= 0)
-    start, stop = _grown(pinned, places[pinned], predicted, measured, seed.width, seen.freedom)
-    return Anchors(pinned, start, stop, seed.width, weights, seed.total)
+    start, stop = cores(Pair(predicted, measured, seen.freedom), pinned, places[pinned], seed.width)
+    peaks = [
+        (unit(measured[a:b]) @ predicted[step]).max() for step, a, b in zip(pinned, start, stop, strict=True)
+    ]
+    return Anchors(pinned, start, stop, seed.width, weights, float(np.square(peaks).sum()))
 
 
 def audible(predicted: Floats) -> Floats:
@@ -91,49 +94,78 @@ def audible(predicted: Floats) -> Floats:
 
 
 def _gains(predicted: Floats, measured: Floats, freedom: int) -> Floats:
-    correlation = np.ascontiguousarray(predicted) @ np.ascontiguousarray(measured).T
-    return evidence(np.maximum(correlation, 0) ** 2, freedom)
+    """`predicted` has rows of length 1."""
+    products = np.ascontiguousarray(predicted) @ np.ascontiguousarray(measured).T
+    return evidence(_shares(np.maximum(products, 0) ** 2, measured), freedom)
+
+
+def _shares(explained: Floats, measured: Floats) -> Floats:
+    """Divides [step, sample] by each sample's variance, and by some more.
+
+    Without that, the faint end of a tail would count as much as its peak wherever there is little noise.
+    """
+    power = np.einsum("st,st->s", measured, measured) + np.finfo(np.float32).tiny
+    shares = explained / power
+    peaks = np.where(shares > shares.max(axis=1, keepdims=True) / 2, explained, 0).max(axis=1)
+    floor = _ADDED_NOISE * np.median(peaks[peaks > 0]) if peaks.any() else 0
+    dampened: Floats = explained / (power + floor)
+    return dampened
 
 
 def _free_gains(features: Floats, measured: Floats, freedom: int) -> Floats:
     """Lets each step weigh its components as suits each sample."""
-    gains = np.zeros((features.shape[1], len(measured)), np.float32)
+    explained = np.zeros((features.shape[1], len(measured)), np.float32)
+    terms = np.ones((len(explained), 1))
     for step, rows in enumerate(features.swapaxes(0, 1)):
         basis = basis_of(rows)
-        gains[step] = evidence(((basis @ measured.T) ** 2).sum(axis=0), freedom, len(basis))
-    return gains
+        explained[step], terms[step] = ((basis @ measured.T) ** 2).sum(axis=0), len(basis)
+    return evidence(_shares(explained, measured), freedom, terms)
 
 
-def _learn(features: Floats, raw: Floats, freedom: int) -> tuple[Floats, Warp] | None:
-    """Improves places and weights in turn, from two starts, and keeps the better end."""
-    measured = unit(raw)
+def _learn(features: Floats, guesses: Floats, measured: Floats, freedom: int) -> tuple[Floats, Warp] | None:
+    """Improves places and weights in turn, from two starts, and keeps the better end.
+
+    One start presumes nothing. The other is the best guess, which sorts out steps that are twins to the first.
+    """
 
     def mixed(weights: Floats) -> Floats:
         return unit(audible(np.tensordot(weights.astype(np.float32), features, 1)))
 
-    even = mixed(np.ones(len(features)))
-    either_sign = (_gains(sign * even, measured, freedom) for sign in (1, -1))
-    starts = (_free_gains(features, measured, freedom), max(either_sign, key=np.sum))
+    free = _free_gains(features, measured, freedom)
+    width = best_width(free)
+    signed = [sign * guess for guess in guesses for sign in (1, -1)]
+    totals = [total(_gains(mixed(guess), measured, freedom), width) for guess in signed]
+    guess = signed[int(np.argmax(totals))]
     results = []
-    for gains in starts:
-        path = warp(gains, best_width(gains))
-        predicted = None
+    for gains, allowed in (
+        (_gains(mixed(guess), measured, freedom), guess != 0),
+        (free, np.ones_like(guess)),
+    ):
+        path, predicted = warp(gains, best_width(gains)), None
         for _ in range(_ROUNDS):
             # Where twins leave nothing pinned, the best path still tells the weights.
             steps = np.flatnonzero(path.pinned) if path.pinned.any() else np.arange(len(gains))
             start, stop = path.start[steps], path.start[steps] + path.width
-            before = path.start[path.pinned]
+            before, is_first = path.start[path.pinned], predicted is None
             if predicted is not None and path.pinned.any():
-                start, stop = _grown(steps, start, predicted, measured, path.width, freedom)
-            weights = fit_weights(features, steps, cell_sums(raw, start, stop) / path.width, _LEAST_SHARE)
-            is_first, predicted = predicted is None, mixed(weights)
+                start, stop = _all_cycles(Pair(predicted, measured, freedom), steps, start, path.width)
+            sums = cell_sums(measured, start, stop) / path.width
+            weights = fit_weights(features, steps, sums, _LEAST_SHARE, allowed != 0 if is_first else None)
+            predicted = mixed(weights)
             gains = _gains(predicted, measured, freedom)
             path = warp(gains, best_width(gains))
-            if path.pinned.any() and not is_first:
+            if path.pinned.any():
                 results.append((weights, path))
             if not is_first and np.array_equal(path.start[path.pinned], before):
                 break
     return max(results, key=lambda result: result[1].total, default=None)
+
+
+def _all_cycles(pair: Pair, steps: Indices, places: Indices, width: int) -> tuple[Indices, Indices]:
+    """The components of one instruction may show in different cycles, and weights need them all."""
+    start, stop = cores(pair, steps, places, width)
+    gaps = start[1:] - stop[:-1] - (np.diff(steps) - 1) * width
+    return grown(pair, steps, start, stop, np.r_[width, gaps, width], np.ones(len(steps), np.bool_))
 
 
 def _tiles(length: int, size: int) -> Iterator[slice]:
@@ -141,18 +173,18 @@ def _tiles(length: int, size: int) -> Iterator[slice]:
         yield slice(first, min(first + size, length))
 
 
-def _seed_tile(seen: Observations, measured: Floats) -> tuple[slice, slice]:
+def _seed_tile(seen: Observations) -> tuple[slice, slice]:
     """Where steps and samples correlate most. The code starts in the capture, or the capture in the code."""
     steps = list(_tiles(seen.steps, _TILE_STEPS))
-    samples = list(_tiles(len(measured), _TILE_SAMPLES))
+    samples = list(_tiles(len(seen.measured), _TILE_SAMPLES))
     if len(steps) == len(samples) == 1:
         return steps[0], samples[0]
-    predicted = unit(seen.weighted(np.ones(seen.components)))
+    predicted = unit(seen.weighted(seen.guesses.max(axis=0)))
     lively = [tile for tile in steps if predicted[tile].any(axis=1).mean() > 0.1] or steps
     chance = float(np.log(_TILE_STEPS * _TILE_SAMPLES))
 
     def strength(tile: tuple[slice, slice]) -> float:
-        peaks = np.abs(predicted[tile[0]] @ measured[tile[1]].T).max(axis=1)
+        peaks = np.abs(predicted[tile[0]] @ unit(seen.measured[tile[1]]).T).max(axis=1)
         return float(evidence(peaks**2, seen.freedom, chance).sum())
 
     tiles = [(lively[0], tile) for tile in samples] + [(tile, samples[0]) for tile in lively[1:]]
@@ -184,36 +216,3 @@ def _follow(places: Indices, predicted: Floats, measured: Floats, width: int, fr
         places[first + kept] = begin + path.start[kept]
         last = first + int(kept[-1]) if len(kept) else last
         first += advance
-
-
-def _grown(
-    steps: Indices, start: Indices, predicted: Floats, measured: Floats, width: int, freedom: int
-) -> tuple[Indices, Indices]:
-    """Gives each anchor the samples beside it that still follow it, but leaves room for the steps between."""
-    start, stop = start.copy(), start + width
-    reach = _LONGEST_STEP * width
-    least = [
-        max(_STILL_ITS_OWN * float((measured[a:b] @ predicted[step]).max()), _BEYOND_CHANCE / freedom**0.5)
-        for step, a, b in zip(steps, start, stop, strict=True)
-    ]
-
-    def worth(n: int, samples: Floats) -> Floats:
-        """Of taking none, the first, the first two and so on."""
-        if not 0 <= n < len(steps):
-            return np.zeros(1)
-        r = samples[:reach] @ predicted[steps[n]]
-        return np.append(0, np.cumsum(np.where(r > least[n], r**2, -(least[n] ** 2) / 4)))
-
-    ends, begins = np.r_[0, stop], np.r_[start, len(measured)]
-    rooms = np.r_[0, (np.diff(steps) - 1) * width, 0]
-    for n, (end, begin, room) in enumerate(zip(ends, begins, rooms, strict=True)):
-        if (spare := begin - end - room) <= 0:
-            continue
-        totals = worth(n - 1, measured[end : end + spare])[:, None] + worth(
-            n, measured[begin - spare : begin][::-1]
-        )
-        totals[np.add(*np.indices(totals.shape)) > spare] = -np.inf
-        later, earlier = np.unravel_index(np.argmax(totals), totals.shape)
-        stop[max(n - 1, 0) : n] += later
-        start[n : n + 1] -= earlier
-    return start, stop

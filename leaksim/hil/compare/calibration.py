@@ -11,9 +11,10 @@ from leaksim.harness.layout import Words
 from leaksim.hil.compare.align import Anchors, Observations, audible, find_anchors
 from leaksim.hil.compare.arrays import Floats, Indices, centred, varying
 from leaksim.hil.compare.capture import Capture
+from leaksim.hil.compare.cells import Pair
 from leaksim.hil.compare.jitter import Template, find_template
 from leaksim.hil.compare.predictions import Predictor, Route
-from leaksim.hil.compare.score import Pair, Score, score
+from leaksim.hil.compare.score import Score, score
 from leaksim.hil.compare.timetable import Timetable, timetable_of
 
 _TRACES = (192, 4096)
@@ -23,7 +24,7 @@ _HELD_OUT = 3
 """One trace in so many."""
 _FEWEST_FREE = 12
 _JITTERED_SHARE = 0.02
-_JITTER_GAIN = 1.02
+_JITTER_GAIN = 1.01
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,7 +56,7 @@ class Sample:
             return centred(predictor.predict(self.rows, route, steps, mixes), self.groups)
 
         measured = centred(self.traces.T, self.groups)
-        return Observations(measured, predict, len(predictor.names), len(route), self.freedom)
+        return Observations(measured, predict, predictor.guesses, len(route), self.freedom)
 
 
 @dataclass(frozen=True, slots=True)
@@ -123,7 +124,7 @@ def attempt(capture: Capture, predictor: Predictor, other: Capture | None = None
         # In noise a template finds shifts where there are none, so they have to prove their worth.
         steady = replace(fitted, traces=template.moved(fitted.traces, shifts))
         better = find_anchors(steady.observed(predictor, route))
-        if better and (not anchors or better.evidence > _JITTER_GAIN * anchors.evidence):
+        if better and (not anchors or better.strength > _JITTER_GAIN * anchors.strength):
             spread = int(np.ptp(np.quantile(shifts, [0.01, 0.99], method="nearest")))
             anchors = better
             result = Attempt(route, predictor.names, steady, fresh.steadied(template), template, spread)
@@ -137,5 +138,5 @@ def attempt(capture: Capture, predictor: Predictor, other: Capture | None = None
 def calibrate(anchors: Anchors, timings: Floats, fitted: Observations, fresh: Observations) -> Calibration:
     old, new = (Pair(seen.weighted(anchors.weights), seen.measured, seen.freedom) for seen in (fitted, fresh))
     is_audible = varying(audible(old.predicted))
-    table = timetable_of(anchors, timings, is_audible, len(fitted.measured))
+    table = timetable_of(anchors, timings, is_audible, old)
     return Calibration(anchors, table, score(table, is_audible, old, new), fitted, old.predicted)

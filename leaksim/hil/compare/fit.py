@@ -51,6 +51,10 @@ class Fit:
     before: Quality | None = None
     after: Quality | None = None
 
+    @property
+    def subject(self) -> str:
+        return "simulated board" if self.simulated else "board"
+
 
 def fit(simulator: Simulator, capture: Capture, score_on: Capture | None = None) -> Fit:
     tried = attempt(capture, Predictor.widest(simulator), score_on)
@@ -100,8 +104,7 @@ def fit(simulator: Simulator, capture: Capture, score_on: Capture | None = None)
 
 def model_text(result: Fit, extends: str, switches: Mapping[str, bool]) -> str:
     """No component is switched off for its weight: a board that is quiet today may leak with more traces."""
-    board = "simulated board" if result.simulated else "board"
-    description = f"{result.model}, with weights fitted to the {board} of {result.capture}."
+    description = f"{result.model}, with weights fitted to the {result.subject} of {result.capture}."
     lines = [
         f"format = {FORMAT}",
         f"description = {_quoted(description)}",

@@ -56,6 +56,12 @@ class Predictor:
                 self._sources += [(len(self._steppers), component.name) for component in new]
                 other = simulator.under(model)
                 self._steppers.append((other, Stepper(other)))
+        guesses = np.zeros((1 + len(others), len(known)))
+        for guess, model in zip(guesses, (simulator.model, *others), strict=True):
+            for component in model.enabled:
+                guess[known.index(_behaviour(component))] = 1
+        self.guesses: Floats = np.unique(guesses, axis=0)
+        """[guess, component]: which of them each model has."""
 
     @staticmethod
     def widest(simulator: Simulator) -> Predictor:

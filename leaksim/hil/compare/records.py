@@ -101,6 +101,10 @@ class Comparison:
     is_rtl: bool = False
 
     @property
+    def subject(self) -> str:
+        return "simulated board" if self.simulated else "board"
+
+    @property
     def verdict(self) -> Verdict:
         """Of the board."""
         if self.test is None:

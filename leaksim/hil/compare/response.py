@@ -18,6 +18,7 @@ _CYCLES_BEFORE, _CYCLES_AFTER = 3, 32
 _STEPS = 192
 _LARGEST_ERROR = 0.2
 _QUANTILE = 0.85
+_BEYOND_NOISE = 3.0
 _MARGIN = 1.25
 
 
@@ -39,7 +40,7 @@ def measure_response(table: Timetable, seen: Observations, predicted: Floats) ->
     start, stop, rows = table.start[sources], table.stop[sources], predicted[sources].astype(np.float64)
     own = [seen.measured[a:b] @ row / (row @ row) for a, b, row in zip(start, stop, rows, strict=True)]
     edges = [(slopes[: table.width].max(), slopes[-table.width :].max()) for slopes in own]
-    estimates: defaultdict[int, list[float]] = defaultdict(list)
+    estimates: defaultdict[int, list[tuple[float, float]]] = defaultdict(list)
     ends = np.r_[table.start[steps[1:]], table.stop[steps[-1]] + after * (steps[-1] + 1 == seen.steps)]
     for step, end in zip(steps, ends, strict=True):
         samples = np.arange(table.start[step], min(end, table.stop[step] + after, len(seen.measured)))
@@ -54,7 +55,7 @@ def measure_response(table: Timetable, seen: Observations, predicted: Floats) ->
                 edge = edges[source][int(is_later)]
                 distances = part - (stop[source] - 1 if is_later else start[source])
                 for k in np.flatnonzero((errors[n] < _LARGEST_ERROR * edge) & (is_later | (distances < 0))):
-                    estimates[int(distances[k])].append(slopes[n, k] / edge)
+                    estimates[int(distances[k])].append((slopes[n, k] / edge, errors[n, k] / edge))
     return Response(
         np.array([_bounds(estimates[-distance]) for distance in range(1, before + 1)]).T,
         np.array([_bounds(estimates[distance]) for distance in range(1, after + 1)]).T,
@@ -71,14 +72,21 @@ def _regress(rows: Floats, targets: Floats, basis: Floats | None, freedom: int) 
     inverse = np.linalg.inv(rows @ rows.T + np.diag(1e-6 * power))
     slopes = inverse @ (rows @ left.T)
     # Without noise, rounding alone would make any slope look exact.
-    residual = ((left - slopes.T @ rows) ** 2).sum(axis=1) + 1e-2 * scatter
+    residual = ((left - slopes.T @ rows) ** 2).sum(axis=1) + 1e-3 * scatter
     return slopes, np.sqrt(np.outer(inverse.diagonal(), residual) / max(freedom - len(rows), 1))
 
 
-def _bounds(estimates: list[float]) -> tuple[float, float]:
-    """The extremes are left out: one of them may be a real leak that copies its neighbour."""
+def _bounds(estimates: list[tuple[float, float]]) -> tuple[float, float]:
+    """From slopes and their errors: what is usual, and what is beyond noise in several.
+
+    The extremes are left out: one of them may be a real leak that copies its neighbour.
+    """
     if not estimates:
         return 0.0, 0.0
-    ordered = sorted(estimates)
-    rank = max(min(round(_QUANTILE * (len(ordered) - 1)), len(ordered) - 2), 0)
-    return _MARGIN * min(ordered[-1 - rank], 0), _MARGIN * max(ordered[rank], 0)
+    slopes, errors = np.array(estimates).T
+    usual = float(np.median(slopes))
+    if len(slopes) < 3 or abs(usual) < _BEYOND_NOISE * 1.25 * np.sqrt(np.mean(errors**2) / len(errors)):
+        usual = 0.0
+    sure = np.sort(np.sign(slopes) * np.maximum(np.abs(slopes) - _BEYOND_NOISE * errors, 0))
+    rank = max(min(round(_QUANTILE * (len(sure) - 1)), len(sure) - 2), 0)
+    return _MARGIN * min(sure[-1 - rank], usual, 0), _MARGIN * max(sure[rank], usual, 0)

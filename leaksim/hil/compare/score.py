@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from leaksim.hil.compare.arrays import Floats, Mask, unit
+from leaksim.hil.compare.arrays import Mask, unit
+from leaksim.hil.compare.cells import Pair
 from leaksim.hil.compare.timetable import Timetable
 
 _STEP_Z = 3.0
@@ -23,17 +24,6 @@ _NEAR = 2
 _COMPARED_STEPS = 512
 _COMPARED_SAMPLES = 8192
 _RIDGE = 0.02
-
-
-@dataclass(frozen=True, slots=True)
-class Pair:
-    """Centred, with traces on the last axis."""
-
-    predicted: Floats
-    """[step, trace]"""
-    measured: Floats
-    """[sample, trace]"""
-    freedom: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,7 +48,7 @@ def score(table: Timetable, audible: Mask, fitted: Pair, fresh: Pair) -> Score:
     refusal = None
     if z.sum() < _OVERALL_Z * np.sqrt(max(len(z), 1)):
         refusal = "on held-out traces, the samples do not follow the simulated values"
-    elif matched < max(_LEAST_MATCHED * len(steps), min(_FEWEST_STEPS, (audible.sum() + 1) // 2)):
+    elif matched < max(_LEAST_MATCHED * len(steps), min(_FEWEST_STEPS, audible.sum() // 2 + 1)):
         refusal = f"on held-out traces, only {matched} of {len(steps)} instructions correlate at their place"
         if len(steps) < _FEWEST_STEPS:
             refusal = f"only {matched} of {audible.sum()} instructions were found"
@@ -68,8 +58,11 @@ def score(table: Timetable, audible: Mask, fitted: Pair, fresh: Pair) -> Score:
 
 
 def _correlation(table: Timetable, step: int, fitted: Pair, fresh: Pair) -> float:
-    """Of a step's prediction with the mix of its samples that suited the fitted traces best."""
-    cell = slice(table.start[step], table.stop[step])
+    """Of a step's prediction with the mix of its samples that suited the fitted traces best.
+
+    The half cycle before them gives the level that earlier steps left.
+    """
+    cell = slice(max(table.start[step] - table.width // 2, 0), table.stop[step])
     samples = fitted.measured[cell].astype(np.float64)
     gram = samples @ samples.T
     ridge = _RIDGE * gram.trace() / len(gram) + 1e-30

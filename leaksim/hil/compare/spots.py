@@ -13,6 +13,7 @@ from leaksim.hil.compare.timetable import Timetable
 from leaksim.hil.compare.welch import Contrast
 
 NO_STEP = -1
+_NEGLIGIBLE = 0.2
 _FLOOR = 0.02
 """Of a leak: a tail too faint to measure, which enough traces would still show."""
 
@@ -74,11 +75,9 @@ def find_spots(
     for slot in sorted(np.flatnonzero(is_hit.any(axis=0)).tolist(), key=lambda slot: -height[slot]):
         span = slice(int(slots.start[slot]), int(slots.stop[slot]))
         least, most = spill.bounds(span)
-        each, mean = contrast.difference[:, span], contrast.difference[:, samples + slot]
-        left = np.maximum(
-            contrast.z(each - each.clip(least, most), span).max(axis=1),
-            contrast.z(mean - mean.clip(least.mean(axis=1), most.mean(axis=1)), samples + slot),
-        )
+        each = _beyond(contrast.difference[:, span], least, most)
+        mean = _beyond(contrast.difference[:, samples + slot], least.mean(axis=1), most.mean(axis=1))
+        left = np.maximum(contrast.z(each, span).max(axis=1), contrast.z(mean, samples + slot))
         is_own = left > threshold
         if is_own.any():
             spill.add(span if is_anchored[slot] else spill.settle(span, is_firm, table.samples_per_cycle))
@@ -87,6 +86,12 @@ def find_spots(
         step, strongest = int(slots.step[slot]), float(t[rows[0], slot])
         spots.append(Spot(span.start, span.stop, step, strongest, tuple(rows.tolist()), not is_own.any()))
     return sorted(spots, key=lambda spot: spot.start)
+
+
+def _beyond(difference: Floats, least: Floats, most: Floats) -> Floats:
+    """What spill cannot account for. A small one is let pass, or it would cloud a leak near the threshold."""
+    spilt = difference.clip(least, most)
+    return np.where(np.abs(spilt) < _NEGLIGIBLE * np.abs(difference), difference, difference - spilt)
 
 
 def _by_slot(values: Floats, slots: Slots) -> Floats:
@@ -110,11 +115,10 @@ class _Spill:
 
     def settle(self, span: slice, is_firm: Mask, cycle: float) -> slice:
         """The edges of a slot without an anchor are a guess, so its leak may lie partly in the next."""
-        power = (self._difference[:, max(span.start - 1, 0) : span.stop + 1] ** 2).sum(axis=0)
+        power = (self._difference[:, span] ** 2).sum(axis=0)
         start, stop, longest = span.start, span.stop, int(np.ceil(cycle - 0.02))
-        lit = max(span.start - 1, 0) + np.flatnonzero(power > power.max() / 4)
-        lit = lit[(lit >= start) & (lit < stop)]
-        first, last = (int(lit[0]), int(lit[-1]) + 1) if len(lit) else (start, stop)
+        lit = start + np.flatnonzero(power >= power.max() / 4)
+        first, last = int(lit[0]), int(lit[-1]) + 1
 
         def power_at(sample: int) -> float:
             is_free = 0 <= sample < len(is_firm) and not is_firm[sample]
@@ -140,7 +144,8 @@ class _Spill:
 
     def _put(self, first: int, extremes: Floats, floor: Floats) -> None:
         """`extremes` is [2, class, sample] from `first` on, and may reach beyond the capture."""
-        inside = extremes[:, :, max(-first, 0) : max(self._floor.shape[-1] - first, 0)]
+        kept = slice(max(-first, 0), max(self._floor.shape[-1] - first, 0))
+        inside = extremes[:, :, kept]
         span = slice(max(first, 0), max(first, 0) + inside.shape[2])
         self._range[0, :, span] += inside.min(axis=0).clip(max=0)
         self._range[1, :, span] += inside.max(axis=0).clip(min=0)

@@ -37,7 +37,7 @@ def render_comparison(comparison: Comparison, limit: int | None = None) -> Itera
     counts = Counter(judged.status for judged in comparison.findings)
     parts = [f"{counts[status]:,} {status}" for status in Status if counts[status]] or ["no finding"]
     outcome = comparison.doubt or f"{', '.join(parts)}; {len(comparison.board_only):,} board-only"
-    board = "RTL simulation" if comparison.is_rtl else _board(comparison.simulated)
+    board = "RTL simulation" if comparison.is_rtl else comparison.subject
     yield line(
         (f"{board} {comparison.verdict}: ", _VERDICTS[comparison.verdict]),
         (outcome, "bold"),
@@ -67,7 +67,7 @@ def render_fit(result: Fit, path: Path) -> Iterator[Text]:
         yield line((f"  {name:{width}}  not fitted: this code gives it no varying value", "dim"))
     for first, second in result.twins:
         yield line(("warning: ", "bold yellow"), f"this code cannot tell {first} from {second}.")
-    board = _board(result.simulated)
+    board = result.subject
     yield line(
         ("wrote ", "bold green"),
         (f"{path}: {result.model}, fitted to the {board} of {result.capture}", "bold"),
@@ -79,10 +79,6 @@ def render_fit(result: Fit, path: Path) -> Iterator[Text]:
     )
     yield line(f"  a bit of weight 1 adds {result.gain:.3g} to a sample; noise: {result.noise:.3g} bits")
     yield from _alignment(result.alignment)
-
-
-def _board(simulated: bool) -> str:
-    return "simulated board" if simulated else "board"
 
 
 def _entries(comparison: Comparison, limit: int | None) -> Iterator[Text]:

@@ -9,9 +9,12 @@ import numpy as np
 
 from leaksim.hil.compare.align import Anchors
 from leaksim.hil.compare.arrays import Floats, Indices, Mask
+from leaksim.hil.compare.cells import Pair, grown
 
 _LOST_AFTER = 4
 """So many audible steps missing at either end mean that the capture no longer shows the code."""
+_PROMPT_SHARE = 0.15
+_WHOLE_SHARE = 0.75
 _DRIFT = 0.25
 """How far timing may stray from nominal beyond the outermost anchors."""
 
@@ -45,46 +48,56 @@ def known_timetable(step_of_sample: Indices, steps: int) -> Timetable:
     return Timetable(start, stop, start, stop, stop > start)
 
 
-def timetable_of(anchors: Anchors, timings: Floats, audible: Mask, samples: int) -> Timetable:
+def timetable_of(anchors: Anchors, timings: Floats, audible: Mask, pair: Pair) -> Timetable:
     """Spreads the steps between anchors by nominal cycles, under the timing [model, step] that fits best."""
-    width, steps = anchors.width, anchors.steps
+    steps, samples = anchors.steps, len(pair.measured)
     cycles, rate = _pace(anchors, timings)
+    width = min(anchors.width, int(rate + 0.02))
     count, clock = len(cycles), np.r_[0, np.cumsum(cycles)]
+    gaps = anchors.start[1:] - anchors.stop[:-1] - rate * (clock[steps[1:]] - clock[steps[:-1] + 1])
+    first, last = (rate * cycles[steps] - (anchors.stop - anchors.start))[[0, -1]]
+    spares = np.round(np.r_[first, gaps, last]).astype(np.int64)
+    anchor_start, anchor_stop = grown(
+        pair, steps, anchors.start, anchors.stop, spares, timings.max(axis=0)[steps] > 1
+    )
     edges = np.zeros((4, count))
-    edges[:, steps] = anchors.start, anchors.stop, anchors.start, anchors.stop
+    edges[:, steps] = anchor_start, anchor_stop, anchor_start, anchor_stop
     start, stop, earliest, latest = edges
-    # An anchor may cover fewer cycles than its instruction takes, and the rest lie on either side.
-    unseen = np.maximum(np.round(cycles[steps] - (anchors.stop - anchors.start) / rate - 0.25), 0)
+    # An anchor may cover less than its instruction takes, and the rest lies on either side.
+    unseen = np.maximum(rate * cycles[steps] - (anchor_stop - anchor_start), 0)
 
     for n, (left, right) in enumerate(pairwise(steps)):
         between, low, high = np.arange(left + 1, right), stop[left], start[right]
-        if not len(between):
-            latest[left], earliest[right] = high, low
-            continue
-        nominal = clock[right] - clock[left + 1]
-        lead = min(unseen[n], max(round((high - low) / rate - nominal), 0))
-        trail = min(unseen[n + 1], max(round((high - low) / rate - nominal - lead), 0))
+        nominal = rate * (clock[right] - clock[left + 1])
+        lead = np.clip(high - low - nominal, 0, unseen[n])
+        trail = np.clip(high - low - nominal - lead, 0, unseen[n + 1])
         unseen[n + 1] -= trail
-        scale = (high - low) / (lead + nominal + trail)
-        start[between] = low + scale * (lead + clock[between] - clock[left + 1])
+        scale = (high - low - lead - trail) / max(nominal / rate, 1)
+        start[between] = low + lead + scale * (clock[between] - clock[left + 1])
         stop[between] = start[between] + scale * cycles[between]
-        if abs(scale - rate) * (lead + nominal + trail) <= rate / 2:
+        if abs(high - low - lead - trail - nominal) <= rate / 2:
             earliest[between], latest[between] = start[between], stop[between]
-            latest[left], earliest[right] = start[left + 1], stop[right - 1]
-        else:
+            latest[left], earliest[right] = low + lead, high - trail
+        elif len(between):
             earliest[between] = low + (between - left - 1) * width
             latest[between] = high - (right - between - 1) * width
+        else:
+            latest[left], earliest[right] = high, low
 
     before, after = np.arange(steps[0]), np.arange(steps[-1] + 1, count)
     start[before] = start[steps[0]] - rate * (clock[steps[0]] - clock[before])
-    start[after] = stop[steps[-1]] + rate * (unseen[-1] + clock[after] - clock[steps[-1] + 1])
+    start[after] = stop[steps[-1]] + unseen[-1] + rate * (clock[after] - clock[steps[-1] + 1])
     outer = np.r_[before, after]
     stop[outer] = start[outer] + rate * cycles[outer]
-    latest[steps[-1]] += rate * unseen[-1]
+    latest[steps[-1]] += unseen[-1]
     earliest[before] = start[before] - np.floor(_DRIFT * (start[steps[0]] - start[before]))
     latest[before] = start[steps[0]] - (steps[0] - before - 1) * width
     earliest[after] = stop[steps[-1]] + (after - steps[-1] - 1) * width
     latest[after] = stop[after] + np.floor(_DRIFT * (stop[after] - stop[steps[-1]]))
+    # Nothing says which timing holds beyond the anchors.
+    longer = rate * (timings.max(axis=0) - cycles)
+    earliest[0] -= longer[: steps[0] + 1].sum()
+    latest[-1] += longer[steps[-1] :].sum()
 
     whole = np.floor(edges + 0.5).astype(np.int64)
     whole[2], whole[3] = np.minimum(whole[0], whole[2]), np.maximum(whole[1], whole[3])
@@ -101,14 +114,25 @@ def _pace(anchors: Anchors, timings: Floats) -> tuple[Floats, float]:
     """The timing that the fewest wait states turn into the anchors' spacing, and its samples per cycle."""
     spacing = np.diff(anchors.start)
     if not len(spacing):
-        return timings[0], float(anchors.width)
-    fits = []
+        return timings[0], float(anchors.stop[0] - anchors.start[0])
+    fits, shortest = [], (anchors.stop - anchors.start).min()
     for cycles in timings:
         nominal = np.diff((np.cumsum(cycles) - cycles)[anchors.steps])
-        rough = max(float(np.median(spacing / nominal)), anchors.width)
-        regular = np.abs(spacing - rough * nominal) < max(rough / 2, 1.01 * (rough > 1))
-        rate = max(spacing[regular].sum() / nominal[regular].sum(), anchors.width) if regular.any() else rough
+        rate = _rate(spacing, nominal, anchors.width)
         excess = spacing - rate * nominal
         # A core may wait, but hardly runs faster than its manual says.
-        fits.append((float(np.maximum(excess, -3 * excess).sum() / rate), cycles, float(rate)))
+        misfit = np.maximum(excess, -3 * excess).sum() + max(shortest - rate, 0) / 2
+        fits.append((float(misfit / rate), cycles, rate))
     return min(fits, key=lambda fit: fit[0])[1:]
+
+
+def _rate(spacing: Indices, nominal: Floats, width: int) -> float:
+    """Samples per cycle, from the stretches without a wait state."""
+    ratios = spacing / nominal
+    rough = float(np.median(ratios))
+    if rough > width + 1 and (prompt := (ratios >= width) & (ratios < width + 1)).mean() > _PROMPT_SHARE:
+        rough = float(np.median(ratios[prompt]))
+    # Each edge is rounded to a sample, but a whole rate needs no rounding.
+    is_whole = rough == round(rough) and np.mean(ratios == rough) > _WHOLE_SHARE
+    regular = np.abs(spacing - rough * nominal) < (0.5 if is_whole else max(rough / 4, 1.01))
+    return max(float(spacing[regular].sum() / nominal[regular].sum()) if regular.any() else rough, 1.0)

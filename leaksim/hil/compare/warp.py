@@ -39,7 +39,7 @@ class Warp:
 
 def evidence(explained: Floats, traces: int, terms: Floats | float = 1.0) -> Floats:
     """The log-likelihood ratio for a share of explained variance, less what `terms` earn by chance."""
-    # The cap keeps a noiseless sample from outweighing all others.
+    # The cap keeps it finite without noise.
     ratio = -0.5 * traces * np.log1p(-0.98 * np.minimum(explained, 1))
     beyond_chance: Floats = np.maximum(ratio - terms, 0)
     return beyond_chance
@@ -48,8 +48,11 @@ def evidence(explained: Floats, traces: int, terms: Floats | float = 1.0) -> Flo
 def best_width(gains: Floats) -> int:
     """The fewest samples that a step takes. `gains` is [step, sample]."""
     totals: list[float] = []
+    # A wide step could cover its twins too, so each step that is found earns its peak once more.
+    peaks = gains
     for width in range(1, min(WIDEST, gains.shape[1]) + 1):
-        totals.append(_total(gains, width))
+        totals.append(total(gains, width, peaks))
+        peaks = np.maximum(peaks[:, :-1], gains[:, width:])
         if totals[-1] <= 0.93 * max(totals):
             break
     return 1 + int(np.argmax(np.array(totals) >= 0.998 * max(totals)))
@@ -59,7 +62,7 @@ def warp(gains: Floats, width: int) -> Warp:
     steps, samples = gains.shape
     reached = np.array([np.zeros(samples + 1), *_forward(gains, width)])
     ended_before = np.maximum.accumulate(reached[:, -1])
-    total = max(float(ended_before[-1]), float(reached[-1].max()))
+    score = max(float(ended_before[-1]), float(reached[-1].max()))
     start, pinned = np.zeros(steps, np.int64), np.zeros(steps, np.bool_)
     ahead, begun_after = np.zeros(samples + 1), 0.0
     for step in reversed(range(steps)):
@@ -79,22 +82,25 @@ def warp(gains: Floats, width: int) -> Warp:
     # Equally good paths can differ, and the places must come from one of them.
     chosen = np.flatnonzero(pinned)
     pinned[chosen[1:][start[chosen[1:]] < np.maximum.accumulate(start[chosen])[:-1] + width]] = False
-    return Warp(total, width, start, pinned)
+    return Warp(score, width, start, pinned)
 
 
-def _total(gains: Floats, width: int) -> float:
+def total(gains: Floats, width: int, bonus: Floats | None = None) -> float:
+    """The score of the best path."""
     best = 0.0
     row: Floats = np.zeros(1)
-    for row in _forward(gains, width):
+    for row in _forward(gains, width, bonus):
         best = max(best, row[-1])
     return max(float(best), float(row.max()))
 
 
-def _forward(gains: Floats, width: int) -> Iterator[Floats]:
+def _forward(gains: Floats, width: int, bonus: Floats | None = None) -> Iterator[Floats]:
     """For each step, the best score of a path on which it ends before each sample."""
     reached = np.zeros(gains.shape[1] + 1)
-    for row in gains:
+    for step, row in enumerate(gains):
         early, late = _earnings(row, width)
+        if bonus is not None:
+            early += bonus[step]
         ends = np.maximum.accumulate(reached[: len(early)] + early - late[width:]) + late[width:]
         # The capture may begin within this step, or just after it.
         reached = np.concatenate([np.zeros(width), ends])

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import numpy as np
 
-from leaksim.hil.compare.arrays import Floats, Indices
+from leaksim.hil.compare.arrays import Floats, Indices, Mask
 
 _LEAST_T = 3.0
 _RIDGE = 1e-6
 
 
-def fit_weights(features: Floats, steps: Indices, measured: Floats, least_share: float = 0.0) -> Floats:
+def fit_weights(
+    features: Floats, steps: Indices, measured: Floats, least_share: float = 0.0, among: Mask | None = None
+) -> Floats:
     """Least squares of `measured` [step, trace] on these steps of `features` [component, step, trace].
 
     All weights have one sign, the capture's polarity. A component gets none unless it is significant,
@@ -22,6 +24,8 @@ def fit_weights(features: Floats, steps: Indices, measured: Floats, least_share:
         used = np.flatnonzero(rows.any(axis=1))
         part = rows[used].astype(np.float64)
         products[np.ix_(used, used)] += part @ part.T
+    if among is not None:
+        products[np.flatnonzero(~among)] = 0
     gram, moments, power = products[:-1, :-1], products[-1, :-1], products[-1, -1]
     fits = [sign * _positive(gram, sign * moments, power, measured.size, least_share) for sign in (1, -1)]
     return max(fits, key=lambda weights: float(weights @ moments))
