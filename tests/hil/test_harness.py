@@ -7,13 +7,12 @@ from contextlib import closing
 
 import pytest
 from support import board_scopes
-from support.board import SHAPES, arrays, need_emulator, record, wrap
+from support.board import SHAPES, SWAP, X, arrays, need_emulator, record, scenario_of, wrap
 from support.board_chips import CHIPS
 from support.firmware import build_elf, compile_object, function, tool
 from support.running import cli, found, scenario_text
 
 import leaksim
-from leaksim.errors import LeaksimError
 from leaksim.hil.board import dialects
 from leaksim.hil.board.firmware import wrapped_of
 from leaksim.hil.board.survey import _is_rv32i, plain_simulator
@@ -21,16 +20,6 @@ from leaksim.lift import registers
 from leaksim.load.files import load_image
 from leaksim.scenario.flags import Flags
 from leaksim.scenario.resolve import resolve
-
-SWAP = ["mov r3, r0", "mov r0, r1", "mov r1, r3"]
-X = {"x": ("secret", "r0 r1")}
-
-
-def scenario_of(folder, body, inputs, core="cortex-m4", *, extra="", data="", tables=""):
-    (folder / "f.S").write_text(function(body, core, data=data))
-    build = f'build = {{ sources = ["f.S"], core = "{core}" }}\n'
-    (folder / "f.toml").write_text(scenario_text(inputs, build + extra) + tables)
-    return folder / "f.toml"
 
 
 def run(target, **options):
@@ -107,7 +96,8 @@ def test_each_trace_starts_from_the_simulators_registers_stack_and_data(tmp_path
     )
     scenario = wrap(tmp_path / "board", source, board)
     capture_on(board, scenario, monkeypatch)
-    assert run(scenario, traces=64).outputs_checked
+    file = arrays(scenario.with_name("capture.npz"))
+    assert (file["output.sum"].view("<u4") == file["input.p"].view("<u4") + 42).all()
 
 
 def through_the_real_driver(scenario, **options):
@@ -167,7 +157,7 @@ def crowded(folder, core):
     ("board", "core", "models"),
     [
         ("stm32f3", "cortex-m4", ["cortex-m4", "cortex-m0", "maps"]),
-        ("neorv32", "rv32", ["rv32"]),
+        ("neorv32", "rv32", ["rv32", "ibex", "picorv32"]),
         ("linux", "cortex-a8", ["cortex-a8"]),
     ],
 )
@@ -216,22 +206,6 @@ def test_an_object_file_described_by_flags_gets_its_stubs(tmp_path, monkeypatch)
     assert (file["output.sum"].view("<u4") == expected).all()
 
 
-def test_a_trace_that_runs_out_of_randomness_stops_the_run(tmp_path, monkeypatch):
-    """It draws again only for one value of p, which no trial run meets."""
-    body = "push {r4, lr}\nmov r4, r2\nbl draw\ncmp r4, #77\nit eq\nbleq draw\npop {r4, lr}"
-    source = scenario_of(tmp_path, body, {**X, "p": ("public", "r2")}, extra='stubs.draw = "random"')
-    order = {"hold": {"p": bytes([77, 0, 0, 0])}}
-    with pytest.raises(LeaksimError, match="more --random-words"):
-        record(
-            wrap(tmp_path / "board", source, "stm32f3"),
-            tmp_path / "c.npz",
-            order=order,
-            scope=board_scopes.install(monkeypatch, object()),
-        )
-    scenario = wrap(tmp_path / "board", source, "stm32f3", random_words=2)
-    assert leaksim.trace(scenario, traces=2, **order).inputs["draw-results"].shape == (2, 8)
-
-
 def test_lines_are_right_where_code_starts_at_address_zero(tmp_path):
     """The linker moves the debug information of a discarded function there."""
     unused = "void unused(volatile int *p) {\n" + "*p += 1;\n" * 200 + "}\n"
@@ -268,6 +242,19 @@ def test_a_linked_program_keeps_its_code_and_loses_only_its_start_up(tmp_path, m
     assert after.locate(after.symbol("f").address) == before.locate(before.symbol("f").address)
 
 
+@pytest.mark.parametrize(("board", "core"), [("stm32f3", "cortex-m4"), ("qemu-neon", "cortex-a8")])
+def test_a_program_runs_once_it_is_linked_where_the_board_has_room(tmp_path, monkeypatch, board, core):
+    """Its header is loaded where a chip boots, and its constants share a page with its code."""
+    text = "const unsigned t[4] = {5, 7, 1, 9}; unsigned f(unsigned x) { return t[x & 3]; }"
+    script = (
+        "SECTIONS { .text 0x08000400 : { *(.text*) } .rodata : { *(.rodata*) } /DISCARD/ : { *(.ARM.e*) } }"
+    )
+    (tmp_path / "link.ld").write_text(script)
+    elf = build_elf(tmp_path, text, core, suffix=".c", linker_script=tmp_path / "link.ld")
+    scenario = wrap(tmp_path / "board", elf, board, flags=Flags(entry="f", secret=["x=r0"]))
+    capture_on(board, scenario, monkeypatch)
+
+
 def test_binutils_read_the_merged_file_and_make_the_same_image(tmp_path):
     objcopy = tool("arm-none-eabi-objcopy")
     elf = wrap(tmp_path, "swap-leaky-m4", "stm32f3").with_name("firmware.elf")
@@ -282,63 +269,6 @@ def test_the_neorv32_harness_is_rv32i_but_for_its_start_up(tmp_path):
     assert {"leaksim_run", "leaksim_serve"} <= {symbol.name for symbol in functions}
     for symbol in functions:
         assert all(_is_rv32i(image.read(symbol.address + n, 4)) for n in range(0, symbol.size, 4)), symbol
-
-
-@pytest.mark.parametrize(
-    ("body", "message"),
-    [
-        ("mul a0, a0, a1", r"(?s)f\.S:1.*runs rv32i alone"),
-        (".word 0x02b50533", r"lacks 'mul a0, a0, a1' at f\b"),
-        (".word 0x40b57533", r"lacks 'andn a0, a0, a1'"),
-        (".option rvc\nmv a0, a1", r"lacks the compressed 'mv a0, a1' at f \(f\.S:2\)"),
-    ],
-)
-def test_the_neorv32_refuses_instructions_that_it_lacks(tmp_path, body, message):
-    with pytest.raises(LeaksimError, match=message):
-        wrap(tmp_path / "board", scenario_of(tmp_path, body, {"x": ("secret", "a0 a1")}, "rv32"), "neorv32")
-    assert not (tmp_path / "board").exists()
-
-
-@pytest.mark.parametrize(
-    ("extra", "message"),
-    [
-        ('devices.0x50060808 = "random"', "the host never sees, so no trace could be replayed"),
-        (
-            "memory = [{ address = 0x60000000, size = 16 }]",
-            "needs 0x60000000 to 0x6000000f, and stm32f3 offers",
-        ),
-        ("buffers.large = 40000", r"needs [\d,]+ bytes of RAM.* 40,448 of buffers"),
-        ("globals.fixed = 2", "writes to fixed, which is read-only on a board"),
-    ],
-)
-def test_what_a_board_cannot_do_is_refused_with_the_reason(tmp_path, extra, message):
-    source = scenario_of(
-        tmp_path, SWAP, X, extra=extra, data=".section .rodata\n.globl fixed\nfixed: .word 1"
-    )
-    with pytest.raises(LeaksimError, match=message):
-        wrap(tmp_path / "board", source, "stm32f3")
-
-
-def test_code_that_keeps_a_register_across_a_stub_is_refused(tmp_path):
-    body = "push {lr}\nmov r1, r0\nmov r2, r0\nmov r3, r0\nbl draw\nadd r0, r1, r2\nadd r0, r3\npop {lr}"
-    extra = 'stubs.draw = "random"\noutputs.y = { bytes = 4, at = "r0" }'
-    with pytest.raises(LeaksimError, match="keeps a value across a stub"):
-        wrap(tmp_path / "board", scenario_of(tmp_path, body, {"x": ("secret", "r0")}, extra=extra), "stm32f3")
-
-
-def test_files_that_do_not_fit_say_what_to_do(tmp_path):
-    flags = Flags(entry="f", secret=["x=r0,r1"])
-    with pytest.raises(LeaksimError, match=r"where the board boots\. Link it at 0x08000400"):
-        wrap(tmp_path / "board", build_elf(tmp_path, function(SWAP)), "stm32f3", flags=flags)
-    with pytest.raises(LeaksimError, match="The boards for it are neorv32, qemu-rv32"):
-        wrap(tmp_path / "board", "swap-leaky-rv32", "stm32f3")
-    scenario = wrap(tmp_path / "board", "swap-leaky-m4", "stm32f3")
-    with pytest.raises(LeaksimError, match="has a harness already"):
-        wrap(tmp_path / "again", scenario, "stm32f3")
-    (tmp_path / "scenario.toml").write_text("mine")
-    with pytest.raises(LeaksimError, match="leaksim did not write it"):
-        wrap(tmp_path, "swap-leaky-m4", "stm32f3")
-    assert (tmp_path / "scenario.toml").read_text() == "mine"
 
 
 def test_the_command_lists_its_files_and_they_are_reproducible(tmp_path):

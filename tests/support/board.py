@@ -6,7 +6,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support.firmware import tool
+from support.firmware import function, tool
+from support.running import scenario_text
 
 from leaksim.analysis import simulator_for
 from leaksim.hil.board.boards import BOARDS
@@ -21,6 +22,15 @@ from leaksim.scenario.resolve import resolve, table_of
 SHAPES = Path(__file__).parents[1] / "harness" / "shapes"
 PATIENCE = 20
 """Seconds for a reply that is sure to come, on a busy machine."""
+SWAP = ["mov r3, r0", "mov r0, r1", "mov r1, r3"]
+X = {"x": ("secret", "r0 r1")}
+
+
+def scenario_of(folder, body, inputs, core="cortex-m4", *, extra="", data="", tables=""):
+    (folder / "f.S").write_text(function(body, core, data=data))
+    build = f'build = {{ sources = ["f.S"], core = "{core}" }}\n'
+    (folder / "f.toml").write_text(scenario_text(inputs, build + extra) + tables)
+    return folder / "f.toml"
 
 
 def wrap(folder, target, board, *, elf=None, flags=None, **more):

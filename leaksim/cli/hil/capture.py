@@ -136,11 +136,14 @@ def execute(arguments: argparse.Namespace) -> int:
         raise
     finally:
         signal.signal(signal.SIGTERM, earlier)
-    show(map(line, _summary(captured, arguments.target)))
+    lines = list(_summary(captured))
+    if not (arguments.send or arguments.elf):  # or the target alone may not be the whole scenario
+        lines.append(f"Next: leaksim hil compare {shlex.join([arguments.target, str(captured.path)])}")
+    show(map(line, lines))
     return 0
 
 
-def _summary(captured: Captured, target: str) -> Iterator[str]:
+def _summary(captured: Captured) -> Iterator[str]:
     yield f"{captured.path}: {counted(captured.traces, 'trace')} of {counted(captured.samples, 'sample')}"
     if captured.is_simulated:
         yield "  SIMULATED: the samples come from a model, and nothing was measured"
@@ -160,7 +163,6 @@ def _summary(captured: Captured, target: str) -> Iterator[str]:
         yield f"  the trigger outlasted {counted(captured.cut_short, 'trace')}; --samples takes more"
     if captured.kept:
         yield f"  {captured.kept} stays, since it holds more traces"
-    yield f"Next: leaksim hil compare {shlex.join([target, str(captured.path)])}"
 
 
 def _pair(text: str) -> tuple[str, str]:

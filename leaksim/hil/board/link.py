@@ -14,7 +14,8 @@ from leaksim.hil.board.driver import driver_source
 from leaksim.hil.board.placement import Room, cached_files
 from leaksim.hil.board.plan import REGISTERS_BYTES, REGISTERS_SYMBOL, STATE_SYMBOL, Plan
 from leaksim.hil.board.stubs import Stubs
-from leaksim.load.files import load_image
+from leaksim.load.elf import ElfFile
+from leaksim.load.limits import read_file
 from leaksim.paths import bundled
 from leaksim.scenario.records import Memory
 from leaksim.toolchain.build import Build, build
@@ -23,7 +24,7 @@ ABOUT_SYMBOL = "leaksim_about"
 IDENTITY_SYMBOL, IDENTITY_BYTES = "leaksim_identity", 16
 
 _SERVER_STACK = 512
-_FLAGS = ("-Os", "-g0", "-ffreestanding", "-fno-jump-tables", "-Wl,--no-gc-sections")
+_FLAGS = ("-Os", "-g0", "-ffreestanding", "-fno-jump-tables")
 
 
 @dataclass(frozen=True, slots=True)
@@ -105,7 +106,7 @@ def _constants(about: str, identity: bytes) -> Iterator[str]:
 
 def _script(parts: Parts) -> str:
     board, room = parts.board, parts.room
-    state = f"{STATE_SYMBOL} = .; *(.bss.leaksim_pools) *(.bss.leaksim_trace) {STATE_SYMBOL}_end = .;"
+    state = f"{STATE_SYMBOL} = .; KEEP(*(.bss.leaksim_pools .bss.leaksim_trace)) {STATE_SYMBOL}_end = .;"
     sections = [
         (room.code.start, "text", ":", "*(.text .text.* .rodata .rodata.* .srodata*)"),
         (room.data.start, "bss", "(NOLOAD) :", f"{state} *(.bss .bss.* .sbss* COMMON)"),
@@ -113,17 +114,17 @@ def _script(parts: Parts) -> str:
     fixed = {f"jump{n}": address for n, address in enumerate(parts.stubs.jumps)}
     fixed |= {f"memory{n}": memory.address for n, memory in enumerate(parts.memory)}
     fixed |= {"boot": board.flash.start} if board.flash else {}
-    sections += [(address, name, ": SUBALIGN(1)", f"*(.leaksim.{name})") for name, address in fixed.items()]
+    sections += [
+        (address, name, ": SUBALIGN(1)", f"KEEP(*(.leaksim.{name}))") for name, address in fixed.items()
+    ]
     lines = (f".leaksim.{name} {at:#x} {kind} {{ {inputs} }}" for at, name, kind, inputs in sorted(sections))
     return "\n".join(["SECTIONS {", *lines, "/DISCARD/ : { *(.ARM.exidx* .ARM.extab* .eh_frame) }", "}", ""])
 
 
 def _check_room(elf: Path, parts: Parts) -> None:
+    sizes = {section["sh_addr"]: section["sh_size"] for section in ElfFile(elf, read_file(elf)).sections}
     for room, kind in ((parts.room.code, "flash"), (parts.room.data, "RAM")):
-        segments = load_image(elf, core=parts.board.core).segments
-        needed = max(
-            s.address + s.size - room.start for s in segments if 0 <= room.start - s.address < s.size
-        )
+        needed = sizes[room.start]
         if needed > len(room):
             pools = sum(pool.count * pool.width for pool in parts.stubs.pools)
             detail = f": {parts.stack:,} of stack, {parts.buffers:,} of buffers and {pools:,} of randomness"
