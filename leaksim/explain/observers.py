@@ -33,6 +33,10 @@ def observing(simulator: Simulator, observe: Observe) -> Simulator:
 
 def every_value(lifted: Builder) -> Iterable[tuple[Value, Value | None]]:
     """Each register that is read or replaced, then the result of each micro-operation."""
+    for access in lifted.accesses:
+        if access.size < 4:
+            # Some buses move the whole word.
+            lifted.op(Op.PEEK, access.address)
     used: list[Value | None] = [operand for _, *operands in lifted.ops for operand in operands]
     used += [word for words in lifted.operands.values() for word in words]
     used += [word for write in lifted.writes for word in (*write.values, *map(Reg, write.registers))]

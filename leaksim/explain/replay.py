@@ -29,7 +29,6 @@ _USUAL_EVENTS = 12
 _FIRST_TRACES = 8
 _GROWTH = 32
 _DETOUR_STEPS = 64
-_REMEMBERED_PATHS = 64
 
 
 @dataclass(frozen=True, slots=True)
@@ -116,15 +115,16 @@ class _Collector:
     def __init__(self, program: Program, wanted: Collection[Probe] | None) -> None:
         self._program = program
         self._wanted = None if wanted is None else set(wanted)
-        self._numbers: dict[int, int] = {}
-        """By the hash of each probe that was met: its number, or -1 if it is not wanted."""
+        self._identities = np.array([np.iinfo(np.uint64).max], np.uint64)
+        """The sorted hashes of the probes that were met, and an end mark."""
+        self._numbers = np.array([-1], np.intp)
+        """For each of those: its number, or -1 if it is not wanted."""
         self._probes: list[tuple[Probe, int]] = []
         """With the number of its words."""
         self._times: dict[int, tuple[int, ...]] = {}
-        self._decisions: set[int] = set()
+        self._decisions: list[int] = []
         self._widest = 1
         self._pieces: list[tuple[NDArray[np.intp], NDArray[np.int64], Flags, Words]] = []
-        self._paths: dict[bytes, tuple[NDArray[np.intp], list[int]]] = {}
         self._detours: dict[int, set[int]] = {}
 
     def record(self, rows: Words, steps: list[int], worker: Worker) -> Words:
@@ -171,13 +171,8 @@ class _Collector:
     def _add(self, run: Run, first: int) -> None:
         if not len(run.events):
             return
-        identities = hashed(np.column_stack((run.keys[run.events[:, 0]], run.events[:, 1:])))
-        if (signature := identities.tobytes()) not in self._paths:
-            if len(self._paths) > _REMEMBERED_PATHS:
-                self._paths.clear()
-            self._paths[signature] = self._numbered(run, identities.tolist())
-        numbers, decisions = self._paths[signature]
-        for index in decisions:
+        numbers = self._numbered(run)
+        for index in np.flatnonzero(np.isin(numbers, self._decisions)).tolist():
             position = int(run.events[index, 0])
             following = run.keys[position + 1 : position + 1 + _DETOUR_STEPS]
             self._detours.setdefault(int(run.keys[position]), set()).update(following.tolist())
@@ -189,31 +184,35 @@ class _Collector:
             had, words = had[:, order], words[..., order]
         self._pieces.append((numbers[kept], run.rows[order] + first, had, words))
 
-    def _numbered(self, run: Run, identities: list[int]) -> tuple[NDArray[np.intp], list[int]]:
-        """The number of each event's probe, and which events are decisions."""
-        positions = np.unique(run.events[:, 0])
-        time: tuple[int, ...] = ()
-        # A step that is new goes right after the one before it, ahead of those that earlier paths had there.
-        anchor, rank = time, -len(self._times)
-        for index, step in enumerate(run.keys[positions].tolist()):
-            time = self._times.setdefault(step, (*anchor, rank, index))
-            if time != (*anchor, rank, index):
-                anchor = time
-        for identity, (position, event, source) in zip(identities, run.events.tolist(), strict=True):
-            if identity not in self._numbers:
-                probe = Probe(int(run.keys[position]), int(run.addresses[position]), event, source)
-                self._numbers[identity] = self._admit(probe)
-        numbers = [self._numbers[identity] for identity in identities]
-        return np.array(numbers, np.intp), [
-            n for n, number in enumerate(numbers) if number in self._decisions
-        ]
+    def _numbered(self, run: Run) -> NDArray[np.intp]:
+        """The number of each event's probe."""
+        identities = hashed(np.column_stack((run.keys[run.events[:, 0]], run.events[:, 1:])))
+        is_new = self._identities[np.searchsorted(self._identities, identities)] != identities
+        if is_new.any():
+            self._place_in_time(run.keys[np.unique(run.events[:, 0])].tolist())
+            positions, events, sources = run.events[is_new].T
+            fields = (run.keys[positions], run.addresses[positions], events, sources)
+            numbers = [*map(self._admit, map(Probe, *(field.tolist() for field in fields)))]
+            order = np.argsort(every := np.concatenate((identities[is_new], self._identities)))
+            self._identities, self._numbers = every[order], np.concatenate((numbers, self._numbers))[order]
+        return self._numbers[np.searchsorted(self._identities, identities)]
+
+    def _place_in_time(self, steps: Sequence[int]) -> None:
+        """A step that is new goes right after the one before it, ahead of what earlier paths had there."""
+        anchor: tuple[int, ...] = ()
+        rank = -len(self._times)
+        for index, step in enumerate(steps):
+            if step in self._times:
+                anchor = self._times[step]
+            else:
+                self._times[step] = (*anchor, rank, index)
 
     def _admit(self, probe: Probe) -> int:
         if self._wanted is not None and probe not in self._wanted:
             return -1
         event = event_of(self._program, probe)
         if event is None:
-            self._decisions.add(len(self._probes))
+            self._decisions.append(len(self._probes))
         self._probes.append((probe, len(event.new) if event else 1))
         self._widest = max(self._widest, self._probes[-1][1])
         return len(self._probes) - 1
