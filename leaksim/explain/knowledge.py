@@ -43,11 +43,14 @@ class _Fact:
 class _View:
     """What is known in a subset of the traces."""
 
-    def __init__(self, present: Flags, released: Bytes, outcomes: NDArray[np.intp], random: Flags) -> None:
+    def __init__(
+        self, present: Flags, released: Bytes, copies: list[int], outcomes: NDArray[np.intp], random: Flags
+    ) -> None:
         self.present = present
         self.column = column_of(present)
         self.rows = np.flatnonzero(present)
         self._released = released
+        self._released_columns = copies
         counts = np.bincount(outcomes[self.rows])
         self.twins = self.rows[outcomes[self.rows] == counts.argmax()][:MARGIN]
         """Traces with equal released outputs. What differs between them is not known."""
@@ -60,8 +63,8 @@ class _View:
         self._bits: set[int] = set()
         self._words: dict[bytes, int] = {}
 
-    def matched(self, word: Words, bits: int, facts: list[_Fact]) -> int:
-        """Those of the bits that are known without a distinction of cases."""
+    def matched(self, word: Words, bits: int, facts: list[_Fact], *, solve: bool) -> int:
+        """Those of the bits that are known without a distinction of cases. `solve` finds linear ones too."""
         for fact in facts[self._facts :]:
             if fact.present & self.column != self.column:
                 continue
@@ -73,15 +76,18 @@ class _View:
         if self.others < MARGIN:
             # Single bits would match by chance.
             return self._words.get(word[self.rows].tobytes(), 0) & bits
-        linear = bits & ~self._failing(word) if self._span else 0
-        if self._span and not linear and not self._bits:
+        # This settles nearly every word before the first release.
+        if self.present.all() and not self._bits and self._span and not bits & ~self._failing(word):
             return 0
-        found = 0
-        for bit, column in enumerate(word_columns(word)):
-            if bits >> bit & 1:
-                normal = self._normal(column)
-                is_linear = linear >> bit & 1 and self._span and not self._span.reduce(normal)[0]
-                found |= bool(is_linear or normal in self._bits or normal in self._copies) << bit
+        normal = {
+            bit: self._normal(column) for bit, column in enumerate(word_columns(word)) if bits >> bit & 1
+        }
+        found = sum(
+            1 << bit for bit, column in normal.items() if column in self._bits or column in self._copies
+        )
+        if solve and found != bits and (span := self._span):
+            likely = bits & ~found & ~self._failing(word)
+            found |= sum(1 << bit for bit in ones(likely) if not span.reduce(normal[bit])[0])
         return found
 
     def _normal(self, column: int) -> int:
@@ -91,7 +97,7 @@ class _View:
 
     @cached_property
     def _copies(self) -> set[int]:
-        return set(map(self._normal, columns(self._released)))
+        return set(map(self._normal, self._released_columns))
 
     @cached_property
     def _span(self) -> Span | None:
@@ -123,6 +129,7 @@ class Knowledge:
         """`released` is [trace, byte], and `random` marks the traces in which all secrets are random."""
         self._random = random
         self._released = np.ascontiguousarray(released)
+        self._columns = columns(self._released)
         numbers: dict[int, int] = {}
         self._outcomes = np.array([numbers.setdefault(row, len(numbers)) for row in integers(self._released)])
         self._views: dict[bytes, _View] = {}
@@ -233,7 +240,7 @@ class Knowledge:
         possible = WORD_MASK & ~varying_bits(word[view.twins])
         known = WORD_MASK & ~varying_bits(word[view.rows]) if view.others >= _FEWEST_FOR_A_CONSTANT else 0
         if possible & ~known:
-            known |= view.matched(word, possible & ~known, self._facts)
+            known |= view.matched(word, possible & ~known, self._facts, solve=depth == _NESTED_DECISIONS)
         for index in reversed(range(len(decisions) if depth else 0)):
             went = decisions[index].new[0]
             if not possible & ~known:
@@ -251,5 +258,5 @@ class Knowledge:
     def _view(self, present: Flags) -> _View:
         key = present.tobytes()
         if key not in self._views:
-            self._views[key] = _View(present, self._released, self._outcomes, self._random)
+            self._views[key] = _View(present, self._released, self._columns, self._outcomes, self._random)
         return self._views[key]
