@@ -125,7 +125,7 @@ def _free_gains(features: Floats, measured: Floats, freedom: int) -> Floats:
 def _learn(features: Floats, guesses: Floats, measured: Floats, freedom: int) -> tuple[Floats, Warp] | None:
     """Improves places and weights in turn, from two starts, and keeps the better end.
 
-    One start presumes nothing. The other is the best guess, which sorts out steps that are twins to the first.
+    One start presumes nothing. The other is the best guess, which tells more steps apart.
     """
 
     def mixed(weights: Floats) -> Floats:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,7 +13,7 @@ from leaksim.hil.compare.capture import Capture
 from leaksim.hil.compare.cells import Pair
 from leaksim.hil.compare.jitter import Template, find_template
 from leaksim.hil.compare.predictions import Predictor, Route
-from leaksim.hil.compare.score import Score, score
+from leaksim.hil.compare.score import STRICT, USUAL, Demands, Score, score
 from leaksim.hil.compare.timetable import Timetable, timetable_of
 
 _TRACES = (192, 4096)
@@ -74,7 +73,6 @@ class Calibration:
 @dataclass(frozen=True, slots=True)
 class Attempt:
     route: Route
-    components: Sequence[str]
     fitted: Sample
     fresh: Sample
     """Both without jitter."""
@@ -101,6 +99,9 @@ def draw(capture: Capture, steps: int) -> Sample:
 
 def attempt(capture: Capture, predictor: Predictor, other: Capture | None = None) -> Attempt:
     """With `other`, the fit has all drawn traces, and the score those of the other capture."""
+    if refusal := capture.refusal or (other and other.refusal):
+        nothing = Sample(np.empty((0, 0)), np.empty((0, 0), np.uint32), np.empty(0, np.int64))
+        return Attempt(Route.empty(), nothing, nothing, refusal=refusal)
     steps = len(predictor.route(capture.read(0, 1).batch.rows))
     drawn = draw(capture, steps)
     order = np.random.default_rng(1).permutation(len(drawn.rows))
@@ -111,7 +112,7 @@ def attempt(capture: Capture, predictor: Predictor, other: Capture | None = None
         fresh, fitted = map(drawn.part, np.split(order, [len(order) // _HELD_OUT]))
     del drawn
     route = predictor.route(np.concatenate([fitted.rows, fresh.rows]))
-    result = Attempt(route, predictor.names, fitted, fresh)
+    result = Attempt(route, fitted, fresh)
     if min(fitted.freedom, fresh.freedom) < _FEWEST_FREE:
         return replace(result, refusal="there are too few traces to fit an alignment and to score it")
     if not len(route):
@@ -127,16 +128,18 @@ def attempt(capture: Capture, predictor: Predictor, other: Capture | None = None
         if better and (not anchors or better.strength > _JITTER_GAIN * anchors.strength):
             spread = int(np.ptp(np.quantile(shifts, [0.01, 0.99], method="nearest")))
             anchors = better
-            result = Attempt(route, predictor.names, steady, fresh.steadied(template), template, spread)
+            result = Attempt(route, steady, fresh.steadied(template), template, spread)
     if anchors is None:
         return replace(result, refusal="no sample follows a simulated value")
-    observed = (sample.observed(predictor, route) for sample in (result.fitted, result.fresh))
-    calibration = calibrate(anchors, route.timings, *observed)
+    old, new = (sample.observed(predictor, route) for sample in (result.fitted, result.fresh))
+    calibration = calibrate(anchors, route.timings, old, new, STRICT if capture.is_of_another_file else USUAL)
     return replace(result, calibration=calibration, refusal=calibration.score.refusal)
 
 
-def calibrate(anchors: Anchors, timings: Floats, fitted: Observations, fresh: Observations) -> Calibration:
+def calibrate(
+    anchors: Anchors, timings: Floats, fitted: Observations, fresh: Observations, demands: Demands = USUAL
+) -> Calibration:
     old, new = (Pair(seen.weighted(anchors.weights), seen.measured, seen.freedom) for seen in (fitted, fresh))
     is_audible = varying(audible(old.predicted))
     table = timetable_of(anchors, timings, is_audible, old)
-    return Calibration(anchors, table, score(table, is_audible, old, new), fitted, old.predicted)
+    return Calibration(anchors, table, score(table, is_audible, old, new, demands), fitted, old.predicted)

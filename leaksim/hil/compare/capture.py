@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -48,6 +48,10 @@ class Capture:
     steps: Indices | None = None
     """[sample]: the step that runs then, counted from the window's first instruction, or -1 for none.
     A step's samples are consecutive. With this, no alignment is fitted."""
+    is_of_another_file: bool = False
+    """Whether it names a firmware file other than the one that is simulated."""
+    refusal: str | None = None
+    """Why it cannot be of this firmware. It is then never read."""
     is_rtl: bool = False
 
     def chunks(self, steps: int = 0) -> Iterator[tuple[int, Chunk]]:
@@ -59,23 +63,38 @@ class Capture:
 
 def capture_of(file: TraceFile, harness: Harness) -> Capture:
     def read(start: int, stop: int) -> Chunk:
+        if rtl:
+            return Chunk(
+                rtl.read(start, stop), batch_of(file, harness, start, stop), _groups(file, start, stop)
+            )
         # An offset far above the signal would cost single precision its digits.
         traces = (file.read(layout.TRACES, start, stop) - level).astype(np.float32)
         return Chunk(traces[None], batch_of(file, harness, start, stop), _groups(file, start, stop))
 
-    if rtl := channels_of(file):
-
-        def toggles(start: int, stop: int) -> Chunk:
-            return Chunk(
-                rtl.read(start, stop), batch_of(file, harness, start, stop), _groups(file, start, stop)
-            )
-
-        name, described = file.path.name, file.description
-        return Capture(name, file.count, rtl.samples, toggles, described, True, rtl.names, rtl.steps, True)
+    rtl = channels_of(file)
     level = np.float64(np.median(file.read(layout.TRACES, 0, 1)))
-    details = file.description.details if file.description else {}
-    simulated = file.is_synthetic or "synthesis" in details or bool(details.get("simulated"))
-    return Capture(file.path.name, file.count, file.samples, read, file.description, simulated)
+    described = file.description
+    details = described.details if described else {}
+    capture = Capture(
+        file.path.name,
+        file.count,
+        file.samples,
+        read,
+        described,
+        simulated=file.is_synthetic or "synthesis" in details or bool(details.get("simulated")),
+        is_of_another_file=described is not None and described.firmware_sha256 != harness.setup.image.sha256,
+    )
+    if rtl:
+        capture = replace(
+            capture, samples=rtl.samples, channels=rtl.names, steps=rtl.steps, simulated=True, is_rtl=True
+        )
+    try:
+        batch_of(file, harness, 0, 1)
+    except LeaksimError:
+        if file.mapped or not capture.is_of_another_file:
+            raise
+        return replace(capture, refusal="it is of another firmware, with other inputs")
+    return capture
 
 
 def _groups(file: TraceFile, start: int, stop: int) -> Indices | None:

@@ -58,7 +58,7 @@ def compare(
         findings = tuple(Judged(finding, Status.NOT_CAPTURED, reason) for finding in report.findings)
         return replace(result, findings=findings, doubt=doubt)
 
-    warnings = tuple(_warnings(simulator, capture, aligned))
+    warnings = tuple(_warnings(capture, aligned))
     facts = (capture.name, capture.simulated, capture.count, capture.samples, capture.channels)
     result = Comparison(report, *facts, alignment, (), warnings=warnings, is_rtl=capture.is_rtl)
     if alignment.refusal or not alignment.table:
@@ -118,7 +118,8 @@ def _fitted(simulator: Simulator, capture: Capture, score_on: Capture | None) ->
     aligned = _Aligned(alignment_of(tried, score_on), tried.route, template=tried.template)
     if tried.refusal or not (found := tried.calibration):
         return aligned
-    return replace(aligned, response=measure_response(found.table, found.fitted, found.predicted))
+    response = measure_response(found.table, found.fitted, found.predicted, found.anchors.weights)
+    return replace(aligned, response=response)
 
 
 def _own(simulator: Simulator, capture: Capture) -> _Aligned:
@@ -126,12 +127,18 @@ def _own(simulator: Simulator, capture: Capture) -> _Aligned:
     route = Predictor(simulator).route(draw(capture, int(capture.steps.max(initial=0))).rows)
     table = known_timetable(capture.steps, len(route))
     refusal = None if table.captured.any() else "it names no instruction that runs in every trace"
+    if capture.is_rtl and capture.description:
+        listed = {address: each.text for address, each in capture.description.instructions.items()}
+        sites = (site_of(simulator.program, address) for address in np.unique(route.addresses).tolist())
+        is_other_length = not route.parts and capture.steps.max(initial=-1) + 1 != len(route)
+        if is_other_length or any(listed.get(site.address) != site.instruction for site in sites):
+            refusal = "it lists other instructions than those that this scenario runs"
     return _Aligned(Alignment(len(route), refusal, table), route)
 
 
-def _warnings(simulator: Simulator, capture: Capture, aligned: _Aligned) -> Iterator[str]:
+def _warnings(capture: Capture, aligned: _Aligned) -> Iterator[str]:
     route, table = aligned.route, aligned.alignment.table
-    if capture.description and capture.description.firmware_sha256 != simulator.harness.setup.image.sha256:
+    if capture.is_of_another_file:
         yield "the capture says that it is of another firmware file than this one."
     if route.parts:
         yield (

@@ -113,7 +113,7 @@ class Judge:
                 table.start[possible] - spot.stop + 1.5, spot.start + 1 - table.stop[possible]
             )
             steps += possible[np.argsort(distance, kind="stable")].tolist()
-        is_late = table.captured[-1] and spot.start >= table.stop[-1]
+        is_late = table.captured[-1] and spot.start >= table.start[-1] + table.width
         if is_parted := bool(self._route.parts and is_late):
             steps = []
         return _Seen(spot, channel, tuple(dict.fromkeys(self._route.addresses[steps].tolist())), is_parted)

@@ -31,6 +31,10 @@ class Route:
     parts: bool
     """Whether paths vary after these steps."""
 
+    @staticmethod
+    def empty() -> Route:
+        return Route(np.empty(0, np.uint32), np.empty(0, np.uint64), np.empty((1, 0)), False)
+
     def __len__(self) -> int:
         return len(self.addresses)
 

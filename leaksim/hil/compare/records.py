@@ -102,7 +102,7 @@ class Comparison:
 
     @property
     def subject(self) -> str:
-        return "simulated board" if self.simulated else "board"
+        return "RTL simulation" if self.is_rtl else "simulated board" if self.simulated else "board"
 
     @property
     def verdict(self) -> Verdict:

@@ -19,27 +19,32 @@ _STEPS = 192
 _LARGEST_ERROR = 0.2
 _QUANTILE = 0.85
 _BEYOND_NOISE = 3.0
+_GRADUAL = 0.15
 _MARGIN = 1.25
 
 
 @dataclass(frozen=True, slots=True)
 class Response:
-    """Each is [(least, most), distance - 1], as a multiple of the peak in the step's nearest cycle."""
+    """Each is [(least, most), distance - 1], as a multiple of the step's nearest sample."""
 
     before: Floats = field(default_factory=lambda: np.zeros((2, 0)))
     after: Floats = field(default_factory=lambda: np.zeros((2, 0)))
+    is_gradual: bool = False
+    """Whether a step's signal rises over several samples, so that no edge between steps is sharp."""
 
 
-def measure_response(table: Timetable, seen: Observations, predicted: Floats) -> Response:
+def measure_response(table: Timetable, seen: Observations, predicted: Floats, weights: Floats) -> Response:
     """Regresses each sample on the steps around it, after taking out all that its own step can explain."""
     before, after = (int(np.ceil(n * table.samples_per_cycle)) for n in (_CYCLES_BEFORE, _CYCLES_AFTER))
     first = int(np.flatnonzero(table.anchored)[0])
-    features = seen.features(slice(first, first + _STEPS))
+    features = seen.predict(slice(first, first + _STEPS), np.eye(len(weights))[weights != 0])
     steps = first + np.flatnonzero(table.captured[first : first + _STEPS])
     sources = steps[table.anchored[steps]]
     start, stop, rows = table.start[sources], table.stop[sources], predicted[sources].astype(np.float64)
     own = [seen.measured[a:b] @ row / (row @ row) for a, b, row in zip(start, stop, rows, strict=True)]
-    edges = [(slopes[: table.width].max(), slopes[-table.width :].max()) for slopes in own]
+    edges = [(slopes[0], slopes[-1]) for slopes in own]
+    earlier = np.einsum("st,st->s", rows, seen.measured[(start - 1).clip(0)])
+    rises = earlier / np.einsum("st,st->s", rows, rows) / [max(slopes.max(), 1e-30) for slopes in own]
     estimates: defaultdict[int, list[tuple[float, float]]] = defaultdict(list)
     ends = np.r_[table.start[steps[1:]], table.stop[steps[-1]] + after * (steps[-1] + 1 == seen.steps)]
     for step, end in zip(steps, ends, strict=True):
@@ -59,6 +64,7 @@ def measure_response(table: Timetable, seen: Observations, predicted: Floats) ->
     return Response(
         np.array([_bounds(estimates[-distance]) for distance in range(1, before + 1)]).T,
         np.array([_bounds(estimates[distance]) for distance in range(1, after + 1)]).T,
+        table.width > 2 and bool(np.quantile(rises, 0.25) > _GRADUAL),
     )
 
 

@@ -6,15 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from leaksim.hil.compare.arrays import Mask, unit
+from leaksim.hil.compare.arrays import Indices, Mask, unit
 from leaksim.hil.compare.cells import Pair
 from leaksim.hil.compare.timetable import Timetable
 
 _STEP_Z = 3.0
 _OVERALL_Z = 6.0
-_LEAST_MATCHED = 0.6
-_FEWEST_STEPS = 4
-_MOST_FOREIGN = 0.15
 _MOST_FOREIGN_ANYWHERE = 0.5
 _CLEARLY_BETTER = 1.2
 _WORTH_NOTICE = 0.3
@@ -24,6 +21,21 @@ _NEAR = 2
 _COMPARED_STEPS = 512
 _COMPARED_SAMPLES = 8192
 _RIDGE = 0.02
+
+
+@dataclass(frozen=True, slots=True)
+class Demands:
+    matched_share: float
+    fewest_steps: int
+    share_of_all: float
+    """In place of `fewest_steps`, for short code."""
+    most_foreign: float
+    least_evenness: float
+
+
+USUAL = Demands(0.6, 4, 0.51, 0.15, 0.4)
+STRICT = Demands(0.85, 12, 0.9, 0.05, 0.6)
+"""For a capture that says that it is of another firmware file, which may still hold the same code."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,7 +51,7 @@ class Score:
     refusal: str | None
 
 
-def score(table: Timetable, audible: Mask, fitted: Pair, fresh: Pair) -> Score:
+def score(table: Timetable, audible: Mask, fitted: Pair, fresh: Pair, demands: Demands) -> Score:
     steps = np.flatnonzero(audible & table.captured)
     r = np.array([_correlation(table, step, fitted, fresh) for step in steps.tolist()])
     z = np.arctanh(r.clip(-0.999, 0.999)) * np.sqrt(max(fresh.freedom - 2, 0))
@@ -48,12 +60,16 @@ def score(table: Timetable, audible: Mask, fitted: Pair, fresh: Pair) -> Score:
     refusal = None
     if z.sum() < _OVERALL_Z * np.sqrt(max(len(z), 1)):
         refusal = "on held-out traces, the samples do not follow the simulated values"
-    elif matched < max(_LEAST_MATCHED * len(steps), min(_FEWEST_STEPS, audible.sum() // 2 + 1)):
+    elif matched < demands.matched_share * len(steps):
         refusal = f"on held-out traces, only {matched} of {len(steps)} instructions correlate at their place"
-        if len(steps) < _FEWEST_STEPS:
-            refusal = f"only {matched} of {audible.sum()} instructions were found"
-    elif within > _MOST_FOREIGN or (anywhere > _MOST_FOREIGN_ANYWHERE and not table.captured[audible].all()):
+    elif matched < min(demands.fewest_steps, demands.share_of_all * audible.sum()):
+        refusal = f"only {matched} of {audible.sum()} instructions were found"
+    elif within > demands.most_foreign or (
+        anywhere > _MOST_FOREIGN_ANYWHERE and not table.captured[audible].all()
+    ):
         refusal = "the samples follow the simulated values, but not in the order of this code"
+    elif _evenness(table, steps, fresh) < demands.least_evenness:
+        refusal = "some instructions show in full, but most only faintly, as those of similar code would"
     return Score(fresh.measured.shape[1], len(steps), matched, median, within, refusal)
 
 
@@ -68,6 +84,20 @@ def _correlation(table: Timetable, step: int, fitted: Pair, fresh: Pair) -> floa
     ridge = _RIDGE * gram.trace() / len(gram) + 1e-30
     mix = np.linalg.solve(gram + ridge * np.eye(len(gram)), samples @ fitted.predicted[step])
     return float(unit(mix @ fresh.measured[cell]) @ unit(fresh.predicted[step]))
+
+
+def _evenness(table: Timetable, steps: Indices, fresh: Pair) -> float:
+    """The usual gain of a step as a share of a high one. It is 1 where the weights suit every step."""
+    rows = fresh.predicted[steps]
+    power = np.einsum("st,st->s", rows, rows) + 1e-30
+    gains = [
+        (fresh.measured[table.start[s] : table.stop[s]] @ fresh.predicted[s]).max() for s in steps
+    ] / power
+    order = np.argsort(gains)
+    # A faint step's gain is mostly noise, and one strong step must not outvote the rest.
+    votes = np.cumsum(np.minimum(power, np.median(power))[order])
+    usual, high = gains[order[np.searchsorted(votes, np.array([0.5, 0.9]) * votes[-1])]]
+    return float(usual / high) if high > 0 else 0.0
 
 
 def _foreign(table: Timetable, audible: Mask, fitted: Pair, fresh: Pair, least: float) -> tuple[float, float]:

@@ -14,6 +14,9 @@ from leaksim.hil.compare.welch import Contrast
 
 NO_STEP = -1
 _NEGLIGIBLE = 0.2
+_LONGEST_SLOPE = 3
+"""In cycles."""
+_MEASURED_TAIL = 0.3
 _FLOOR = 0.02
 """Of a leak: a tail too faint to measure, which enough traces would still show."""
 
@@ -69,7 +72,7 @@ def find_spots(
     is_hit = z > threshold
     height = (np.abs(contrast.difference[:, samples:]) * is_hit).max(axis=0)
     is_anchored = (slots.step != NO_STEP) & table.anchored[slots.step]
-    spill = _Spill(contrast.difference[:, :samples], response, table.width)
+    spill = _Spill(contrast.difference[:, :samples], response)
     is_firm = np.repeat(is_anchored, slots.stop - slots.start)
     spots = []
     for slot in sorted(np.flatnonzero(is_hit.any(axis=0)).tolist(), key=lambda slot: -height[slot]):
@@ -79,8 +82,12 @@ def find_spots(
         mean = _beyond(contrast.difference[:, samples + slot], least.mean(axis=1), most.mean(axis=1))
         left = np.maximum(contrast.z(each, span).max(axis=1), contrast.z(mean, samples + slot))
         is_own = left > threshold
-        if is_own.any():
-            spill.add(span if is_anchored[slot] else spill.settle(span, is_firm, table.samples_per_cycle))
+        if is_own.any() and is_anchored[slot]:
+            spill.add(span, 1)
+        elif is_own.any():
+            spill.add(spill.settle(span, is_firm, table.samples_per_cycle), table.width)
+        if is_own.any() and response.is_gradual:
+            spill.add_slopes(span, table.width)
         rows = np.flatnonzero(is_own if is_own.any() else is_hit[:, slot])
         rows = rows[np.argsort(-t[rows, slot], kind="stable")]
         step, strongest = int(slots.step[slot]), float(t[rows[0], slot])
@@ -104,8 +111,8 @@ def _by_slot(values: Floats, slots: Slots) -> Floats:
 
 
 class _Spill:
-    def __init__(self, difference: Floats, response: Response, width: int) -> None:
-        self._difference, self._response, self._width = difference, response, width
+    def __init__(self, difference: Floats, response: Response) -> None:
+        self._difference, self._response = difference, response
         self._range = np.zeros((2, *difference.shape))
         self._floor = np.zeros(difference.shape)
 
@@ -126,27 +133,42 @@ class _Spill:
 
         while last - first < longest and max(sides := (power_at(first - 1), power_at(last))) >= 0:
             first, last = (first - 1, last) if sides[0] > sides[1] else (first, last + 1)
-        self._put(first, self._difference[None, :, first:last].repeat(2, axis=0), np.zeros(len(self._floor)))
+        self._put(first, self._difference[None, :, first:last], np.zeros(len(self._floor)))
         return slice(min(first, start), max(last, stop))
 
-    def add(self, span: slice) -> None:
+    def add(self, span: slice, width: int) -> None:
+        """Goes by the peak of `width` samples at each edge."""
         own = self._difference[:, span]
         for edge, factors, first in (
             (
-                own[:, : self._width],
+                own[:, :width],
                 self._response.before[:, ::-1],
                 span.start - self._response.before.shape[1],
             ),
-            (own[:, -self._width :], self._response.after, span.stop),
+            (own[:, -width:], self._response.after, span.stop),
         ):
             peak = np.take_along_axis(edge, np.abs(edge).argmax(axis=1)[:, None], axis=1)
             self._put(first, factors[:, None, :] * peak, _FLOOR * np.abs(own).max(axis=1))
 
+    def add_slopes(self, span: slice, width: int) -> None:
+        """Without sharp edges, all that falls away from a leak is part of it. Another would make a bump."""
+        # A measured response covers all but the blur of the edges.
+        reach = width // 2 if self._response.after[1, 0] > _MEASURED_TAIL else _LONGEST_SLOPE * width
+        first = max(span.start - reach, 0)
+        nearby, own = self._difference[:, first : span.stop + reach], self._difference[:, span].mean(axis=1)
+        height = np.convolve(own @ nearby, np.ones(width // 4 * 2 + 1), "same")
+        start, stop, stride = span.start - first, span.stop - first, width // 2
+        while start > 0 and 0 < height[start - 1] < height[start : start + stride].max():
+            start -= 1
+        while stop < len(height) and 0 < height[stop] < height[max(stop - stride, 0) : stop].max():
+            stop += 1
+        self._put(first + start, nearby[None, :, start:stop], np.zeros(len(own)))
+
     def _put(self, first: int, extremes: Floats, floor: Floats) -> None:
-        """`extremes` is [2, class, sample] from `first` on, and may reach beyond the capture."""
-        kept = slice(max(-first, 0), max(self._floor.shape[-1] - first, 0))
+        """`extremes` is [extreme, class, sample] from `first` on, and may reach beyond the capture."""
+        kept = slice(max(-first, 0), max(len(self._floor[0]) - first, 0))
         inside = extremes[:, :, kept]
-        span = slice(max(first, 0), max(first, 0) + inside.shape[2])
+        span = slice(max(first, 0), max(first, 0) + len(inside[0, 0]))
         self._range[0, :, span] += inside.min(axis=0).clip(max=0)
         self._range[1, :, span] += inside.max(axis=0).clip(min=0)
         self._floor[:, span] = np.maximum(self._floor[:, span], floor[:, None])

@@ -37,9 +37,8 @@ def render_comparison(comparison: Comparison, limit: int | None = None) -> Itera
     counts = Counter(judged.status for judged in comparison.findings)
     parts = [f"{counts[status]:,} {status}" for status in Status if counts[status]] or ["no finding"]
     outcome = comparison.doubt or f"{', '.join(parts)}; {len(comparison.board_only):,} board-only"
-    board = "RTL simulation" if comparison.is_rtl else comparison.subject
     yield line(
-        (f"{board} {comparison.verdict}: ", _VERDICTS[comparison.verdict]),
+        (f"{comparison.subject} {comparison.verdict}: ", _VERDICTS[comparison.verdict]),
         (outcome, "bold"),
     )
     yield line(f"  {report.scenario} under {report.model}: {counted(len(report.findings), 'finding')}")

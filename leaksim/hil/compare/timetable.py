@@ -56,7 +56,7 @@ def timetable_of(anchors: Anchors, timings: Floats, audible: Mask, pair: Pair) -
     count, clock = len(cycles), np.r_[0, np.cumsum(cycles)]
     gaps = anchors.start[1:] - anchors.stop[:-1] - rate * (clock[steps[1:]] - clock[steps[:-1] + 1])
     first, last = (rate * cycles[steps] - (anchors.stop - anchors.start))[[0, -1]]
-    spares = np.round(np.r_[first, gaps, last]).astype(np.int64)
+    spares = np.concatenate([[first], gaps, [last]]).round().astype(np.int64)
     anchor_start, anchor_stop = grown(
         pair, steps, anchors.start, anchors.stop, spares, timings.max(axis=0)[steps] > 1
     )

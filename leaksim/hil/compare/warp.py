@@ -20,6 +20,7 @@ _LATE_SHARE = 0.5
 """Below 1, or a step could take the samples of a neighbour that handles the same value."""
 _LATE_COST = 0.4
 """For a sample, in nats: above what noise earns."""
+_BONUS = 1.5
 _LEAST_EVIDENCE = 5.0
 _LEAST_MARGIN = 3.0
 _MARGIN_SHARE = 0.02
@@ -48,7 +49,7 @@ def evidence(explained: Floats, traces: int, terms: Floats | float = 1.0) -> Flo
 def best_width(gains: Floats) -> int:
     """The fewest samples that a step takes. `gains` is [step, sample]."""
     totals: list[float] = []
-    # A wide step could cover its twins too, so each step that is found earns its peak once more.
+    # A wide step could cover its twins too, so each step that is found also earns a bonus by its peak.
     peaks = gains
     for width in range(1, min(WIDEST, gains.shape[1]) + 1):
         totals.append(total(gains, width, peaks))
@@ -100,7 +101,7 @@ def _forward(gains: Floats, width: int, bonus: Floats | None = None) -> Iterator
     for step, row in enumerate(gains):
         early, late = _earnings(row, width)
         if bonus is not None:
-            early += bonus[step]
+            early += _BONUS * bonus[step]
         ends = np.maximum.accumulate(reached[: len(early)] + early - late[width:]) + late[width:]
         # The capture may begin within this step, or just after it.
         reached = np.concatenate([np.zeros(width), ends])
