@@ -57,9 +57,9 @@ def analyse(simulator: Simulator, options: Options, progress: OnProgress | None 
 
 def planned_traces(simulator: Simulator, options: Options, seen: Survey) -> int:
     declared = simulator.harness.scenario.traces if options.order == 1 else None
-    return (
-        options.traces or declared or GROUPS * thresholds.default_group_size(options.order, seen.probe_words)
-    )
+    interacting = any(component.measure != "weight" for component in simulator.model.enabled)
+    size = thresholds.default_group_size(options.order, seen.probe_words, interacting=interacting)
+    return options.traces or declared or GROUPS * size
 
 
 def _place(finding: Finding) -> tuple[int, int, str]:
@@ -91,6 +91,7 @@ class _Analysis:
         plans = [plan_order(seen, order, options.span) for order in range(1, options.order + 1)]
         traces = planned_traces(simulator, options, seen)
         instructions = self._test(plans, traces, seen)
+        simulator.free_tallies()
         self._audit(instructions, traces)
         self._note_engines()
         image, model = simulator.harness.setup.image, simulator.model

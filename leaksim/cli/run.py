@@ -15,7 +15,7 @@ from leaksim.report.brief import failures
 from leaksim.report.files import check_destinations
 from leaksim.report.overview import render_review
 
-_SHOWN_INSTRUCTIONS = 50
+_SHOWN_ENTRIES = 50
 _FORMATS = {
     "json": "write the report as JSON",
     "sarif": "write SARIF 2.1.0, for code scanning",
@@ -43,7 +43,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--baseline", type=Path, metavar="FILE", help="an earlier --json report; only new findings fail"
     )
     group.add_argument(
-        "--all", action="store_true", help=f"show more than {_SHOWN_INSTRUCTIONS} instructions"
+        "--all", action="store_true", help=f"show more than {_SHOWN_ENTRIES} entries"
     )
 
 
@@ -63,7 +63,7 @@ def execute(arguments: argparse.Namespace) -> int:
         )
     # A disk that is full must not cost the results of a long run, so they are shown first.
     if review.reports:
-        show(render_review(review, None if arguments.all else _SHOWN_INSTRUCTIONS))
+        show(render_review(review, None if arguments.all else _SHOWN_ENTRIES))
     if review.failures and not review.findings:
         raise LeaksimError(failures(review))
     leaksim.save_report(review, **outputs)

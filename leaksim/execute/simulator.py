@@ -189,6 +189,11 @@ class Simulator:
         finally:
             self._idle.put(worker)
 
+    def free_tallies(self) -> None:
+        """On a long trace they hold most of the memory, which later stages need."""
+        for worker in self._workers:
+            worker.tally = _native.Tally()
+
     def log(self) -> EngineLog:
         """Waits for the engines that are running."""
         return sum((worker.log() for worker in self._workers), self.adopted)

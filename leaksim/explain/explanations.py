@@ -26,6 +26,8 @@ from leaksim.report.records import Explanation, Finding, Point, Probe, Value
 from leaksim.stats.classes import InputClass
 
 MOST_EXPLAINED = 500
+_MOST_TERMS = 400_000
+"""Named bits in all explanations together. A dense linear layer has thousands in each word."""
 
 
 class Sample(NamedTuple):
@@ -55,6 +57,8 @@ def explained(
     evidence = Evidence(simulator, path, [classes[n] for n in used], [p.step for p in probes], probes)
     explainer, explanations = Explainer(simulator, evidence), {}
     for finding, (strongest, *others) in zip(first, choices, strict=True):
+        if explainer.terms > _MOST_TERMS:
+            break
         explanation = explainer.explain(strongest, finding.witness.input_class)
         for occurrence in others:
             if explanation is None or explanation.unnamed:
@@ -83,6 +87,7 @@ class Explainer:
         self._harness = simulator.harness
         self._program = simulator.program
         self._evidence = evidence
+        self.terms = 0
 
     def explain(self, probes: Sequence[Probe], input_class: int) -> Explanation | None:
         """None if no replayed trace has all of these probes."""
@@ -118,7 +123,9 @@ class Explainer:
         new, old = (
             self._evidence.formulas(words, column.present, step) for words in (column.new, column.old)
         )
-        return Sample(probe, column, new, old)
+        sample = Sample(probe, column, new, old)
+        self.terms += sum(len(bits) for formula in sample.formulas for bits in formula.bits)
+        return sample
 
     def point(self, sample: Sample, speller: Speller, trace: int) -> Point:
         probe, program = sample.probe, self._program

@@ -19,12 +19,15 @@ LARGEST_UNTESTED_SHARE = 0.05
 FEWEST_TRACES = {1: 128, 2: 512, 3: 2048}
 """In a group, for a pass at each order."""
 _DEFAULT_TRACES = {1: 2048, 2: 16384, 3: 131072}
+_INTERACTING_TRACES = 32768
+"""Where bits interact, a sample is a sum of products, and as noisy as a statistic of the second order."""
 _POWER_OF_EACH_STAGE = 0.995
 
 
-def default_group_size(order: int, probe_words: int) -> int:
+def default_group_size(order: int, probe_words: int, *, interacting: bool = False) -> int:
     """The noise grows with the width of a probe, and of each factor of a product, and so must the traces."""
-    return _DEFAULT_TRACES[order] * int(probe_words ** max(order - 1, 1))
+    size = _DEFAULT_TRACES[order] * int(probe_words ** max(order - 1, 1))
+    return max(size, _INTERACTING_TRACES * probe_words) if interacting else size
 
 
 def screening_threshold(statistics: int) -> float:
