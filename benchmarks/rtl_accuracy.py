@@ -30,7 +30,10 @@ from leaksim.scenario.resolve import resolve
 from leaksim.traces import layout
 from leaksim.traces.schedule import Schedule
 
-FIRMWARE = ("swap-leaky-rv32", "swap-clean-rv32", "and-pini-2", "and-pini-3", "ascon-round-2")
+FIRMWARE = (
+    *("swap-leaky-rv32", "swap-clean-rv32", "and-dom-rv32", "and-dom-spaced-rv32", "and-dom-hardened-rv32"),
+    *("and-pini-2", "and-pini-3", "and-pini-4", "ascon-round-2", "ascon-round-3"),
+)
 FIRST_HELD_OUT_SEED = 1000
 """The models were tuned on seeds below this."""
 

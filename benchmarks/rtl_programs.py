@@ -1,8 +1,8 @@
 """Seeded random masked programs for RV32IMC.
 
-Each register and cell carries the set of shares that its value depends on. An instruction may combine values only
-if no secret then has both shares in the set, so the values are masked and what leaks is the core. A few
-instructions break that rule on purpose. Every trace runs the same instructions, though not in the same time.
+Each register and cell carries the set of shares that its value depends on. An instruction may combine values
+only if no secret then has both shares in the set, so the values are masked and what leaks is the core. A few
+break that rule on purpose. Every trace runs the same instructions, though not in the same time.
 """
 
 from __future__ import annotations

@@ -14,6 +14,7 @@ from rich.text import Text
 from leaksim.cli.console import show
 from leaksim.errors import LeaksimError
 from leaksim.leak.files import load_model, model_names
+from leaksim.leak.formulas import Definition
 from leaksim.leak.model import Component, Measure, Model
 from leaksim.leak.plugins import PluginMeasure
 from leaksim.output import write_text
@@ -72,6 +73,11 @@ def _description(model: Model) -> Iterator[Text]:
     off = [component for component in model.components.values() if not component.enabled]
     yield from _components("On by default", model.enabled, "green")
     yield from _components("Opt-in, with --enable NAME", off, "yellow")
+    if model.values:
+        yield from _heading("Its own values")
+        for name, definition in model.values.items():
+            rules = (f"{selector} -> {text}" for selector, text in _formulas(definition).items())
+            yield from _wrapped("; ".join(rules), 2, f"{name}: ", "dim")
     if model.blind_spots:
         yield from _heading("A pass says nothing about")
         for blind_spot in model.blind_spots:
@@ -95,6 +101,10 @@ def _components(title: str, components: Sequence[Component], style: str) -> Iter
             f"{selector} -> {', '.join(map(str, takes)) or 'nothing'}" for selector, takes in component.rules
         )
         yield from _wrapped("; ".join(rules), 6, "takes: ", "dim")
+
+
+def _formulas(definition: Definition) -> dict[str, str]:
+    return {str(rule[0]): text for rule, text in zip(definition.rules, definition.texts, strict=True)}
 
 
 def _heading(title: str) -> Iterator[Text]:
@@ -122,6 +132,7 @@ def _model_json(name: str, model: Model) -> dict[str, object]:
         "description": model.description,
         "evidence": model.evidence,
         "blind_spots": model.blind_spots,
+        "values": {name: _formulas(definition) for name, definition in model.values.items()},
         "components": [_component_json(component) for component in model.components.values()],
         "cycles_evidence": model.timing_evidence,
         "cycles": {

@@ -6,6 +6,7 @@ from leaksim.execute.program import Program
 from leaksim.explain.replay import event_of
 from leaksim.leak.bind import Event
 from leaksim.leak.model import Leaks
+from leaksim.leak.values import VALUES
 from leaksim.lift import registers
 from leaksim.lift.ir import Instruction, Reg, Wide
 from leaksim.report.records import Probe
@@ -51,6 +52,8 @@ def _place(program: Program, instruction: Instruction, event: Event) -> str:
             return name
     if all(isinstance(word, int) for word in event.new):
         return "a constant"
+    if event.name not in VALUES:
+        return "an internal value"
     return _DESCRIPTIONS.get(
         event.name, "the result" if event.name in ("written", "result") else "an operand"
     )

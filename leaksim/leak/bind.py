@@ -84,7 +84,8 @@ class Binder:
             return Bound(instruction, ())
         words = words_of(instruction)
         if words not in self._plans:
-            self._plans[words] = list(self._plan(words))
+            # The instruction in a branch's shadow comes after the branch, in every latch.
+            self._plans[words] = sorted(self._plan(words), key=lambda step: step.take.shadow)
         lifted = Builder.extending(instruction)
         events = []
 

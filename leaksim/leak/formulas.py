@@ -19,6 +19,7 @@ FACTS = ("here", "size", "next-size", "offset", "taken", "destination")
 MOST_STEPS = 64
 
 _LONGEST = 1000
+_DEEPEST = 32
 _OPERATORS = {
     **{ast.Add: Op.ADD, ast.Sub: Op.SUB, ast.Mult: Op.MUL, ast.LShift: Op.SHL, ast.RShift: Op.SHR},
     **{ast.BitAnd: Op.AND, ast.BitOr: Op.OR, ast.BitXor: Op.XOR, ast.Eq: Op.EQ, ast.Lt: Op.LT_U},
@@ -103,9 +104,19 @@ def _parse(item: Item) -> Formula:
     if len(text) > _LONGEST:
         raise item.error(f"a formula has at most {_LONGEST} characters. Give its parts names.")
     try:
-        return _formula(ast.parse(text, mode="eval").body, item)
+        tree = ast.parse(text, mode="eval").body
+        if _depth(tree) > _DEEPEST:
+            raise item.error(f"it is nested more than {_DEEPEST} deep. Give its parts names.")
+        return _formula(tree, item)
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         raise item.error(f"'{text}' is not a formula. Check its brackets and operators.") from None
+
+
+def _depth(tree: ast.AST) -> int:
+    level, depth = [tree], 0
+    while level:
+        level, depth = [child for node in level for child in ast.iter_child_nodes(node)], depth + 1
+    return depth
 
 
 def _formula(node: ast.expr, item: Item) -> Formula:

@@ -73,6 +73,7 @@ REAL_RV32 = RV32 | {
     "operand-a": "xor t0, a0, a2; <xor t0, a0, a4 | nop>; *xor t1, a1, a2",
     "read-port": "xor t0, a2, a0; *<srli t1, a2, 11 | srli t1, a2, 12>",
     "adder": "add t0, a2, a0; *<or t1, a1, a2 | or t1, a4, a2>",
+    "comparator": "*<sub t0, a0, a1 | sub t0, a0, a2>; *nop",
     "branch-shadow": "bgeu a0, zero, 1f; *<xor t1, a1, a2 | xor t1, a4, a2>; 1:",
     "accumulator": "li t2, 1; mul t0, a0, t2; <nop | mul t3, t2, t2>; *mul t1, a1, t2",
 }
@@ -90,9 +91,11 @@ IBEX = REAL_RV32 | {
 PICORV32 = REAL_RV32 | {
     "operand-b": "xor t0, a2, a0; <j 1f | nop>; 1: *xor t1, a2, a1",
     "result-bus": "mv t0, a0; *<xor t1, a2, a1 | add t1, a2, a1>",
-    "address-bus": "<xor t0, a0, a1 | xor t0, a0, a2>; andi t0, t0, 60; add t0, t0, a3; *lw t1, 32(t0); *lui t1, 99; lui t1, 99",
+    "address-bus": "<xor t0, a0, a1 | xor t0, a0, a2>; andi t0, t0, 60; add t0, t0, a3;"
+    "*lw t1, 32(t0); *lui t1, 99; lui t1, 99",
     "read-data": "nop; lw a4, 0(a3); *lw a5, 16(a3); <nop | lui t0, 99>",
-    "multiplier": "andi t0, a0, 1; andi t1, a1, 1; <slli t1, t1, 1 | slli t1, t1, 2>; or t0, t0, t1; *mul t2, t0, a2",
+    "multiplier": "andi t0, a0, 1; andi t1, a1, 1; <slli t1, t1, 1 | slli t1, t1, 2>;"
+    "or t0, t0, t1; *mul t2, t0, a2",
     "accumulator": "<xor t0, a0, a1 | xor t0, a0, a2>; li t2, 1; *mul t1, t2, t0",
     "product": REAL_RV32["accumulator"],
 }

@@ -35,7 +35,7 @@ class Activity:
     addresses: NDArray[np.uint32]
     """[stage, trace, cycle]: the instruction there, or 0."""
     steps: NDArray[np.int32]
-    """[stage, trace, cycle]: its number in the window. One that never runs has that of the branch before it."""
+    """[stage, trace, cycle]: its number in the window. One that never runs has its branch's."""
     outputs: Words
 
 

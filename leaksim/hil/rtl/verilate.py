@@ -60,7 +60,7 @@ def build_bench(design: Design) -> Path:
         for name, text in files.items():
             (folder / name).write_text(text, encoding="utf-8")
         _run([verilator, *flags], folder, f"Verilator cannot compile {design.path}")
-        # Verilator's makefile refuses a folder with a space in its name, but only by looking at this variable.
+        # Verilator's makefile refuses a CURDIR with a space. All its paths here are relative.
         command = [make, f"-j{available_cores()}", *_MAKE, "CURDIR=."]
         _run(command, folder, f"cannot build the test bench for {design.name}")
         return entry.store(folder / "bench", "bench", _inputs(folder))

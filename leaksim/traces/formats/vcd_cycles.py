@@ -46,7 +46,7 @@ class _Variable(NamedTuple):
 
 
 def read_dump(path: Path, settings: Mapping[str, str], *, needs_trigger: bool) -> Dump:
-    """A trace is each stretch of cycles that begin with the trigger high. Without one, it is the whole file."""
+    """A trace is a stretch of cycles that begin with the trigger high or, without one, the whole file."""
     if unknown := settings.keys() - {CLOCK, TRIGGER, SCOPE}:
         raise LeaksimError(f"--map {min(unknown)}: a VCD file takes {CLOCK}, {TRIGGER} and {SCOPE}.")
     try:
