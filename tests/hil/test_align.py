@@ -105,7 +105,7 @@ def test_an_alignment_of_a_real_board_holds_for_another_key():
     found = calibrate(find_anchors(fitted), timings, fitted, fresh)
     assert found.score.refusal is None
     assert found.score.median_r >= 0.8
-    assert found.score.steps > 500
+    assert found.score.steps > fitted.steps / 3
     # The recordings have four samples a cycle, and more activity reads lower.
     assert found.anchors.width == 4
     assert found.anchors.weights.max() <= 0

@@ -73,9 +73,10 @@ def find_anchors(seen: Observations) -> Anchors | None:
     places = np.full(seen.steps, -1)
     places[steps] = np.where(seed.pinned, seed.start + samples.start, -1)
     if steps.stop - steps.start < seen.steps or samples.stop - samples.start < len(measured):
-        _follow(places, predicted, measured, seed.width, seen.freedom)
+        middle = int(np.quantile(np.flatnonzero(places >= 0), 0.5, method="lower"))
+        _follow(places, middle, predicted, measured, seed.width, seen.freedom)
         mirrored = _mirrored(places, len(measured) - seed.width)
-        _follow(mirrored, predicted[::-1], measured[::-1], seed.width, seen.freedom)
+        _follow(mirrored, seen.steps - 1 - middle, predicted[::-1], measured[::-1], seed.width, seen.freedom)
         places = _mirrored(mirrored, len(measured) - seed.width)
     pinned = np.flatnonzero(places >= 0)
     start, stop = cores(Pair(predicted, measured, seen.freedom), pinned, places[pinned], seed.width)
@@ -88,7 +89,7 @@ def find_anchors(seen: Observations) -> Anchors | None:
 def audible(predicted: Floats) -> Floats:
     """Zeroes the steps whose prediction is too faint to be looked for."""
     power = np.einsum("st,st->s", predicted, predicted)
-    usual = float(power @ power) / max(float(power.sum()), 1e-30)
+    usual = np.quantile(power[power > 0], 0.9, method="lower") if power.any() else 0
     kept: Floats = predicted * (power > _FAINT * usual)[:, None]
     return kept
 
@@ -195,11 +196,12 @@ def _mirrored(places: Indices, last: int) -> Indices:
     return np.where(places >= 0, last - places, -1)[::-1].copy()
 
 
-def _follow(places: Indices, predicted: Floats, measured: Floats, width: int, freedom: int) -> None:
-    """Extends `places` to later steps. Each tile starts well inside the last, whose far end is unsure."""
+def _follow(
+    places: Indices, last: int, predicted: Floats, measured: Floats, width: int, freedom: int
+) -> None:
+    """Finds the `places` after the step `last`. Each tile starts well inside the last, whose far end is unsure."""
     pinned = np.flatnonzero(places >= 0)
     rate = max((places[pinned[-1]] - places[pinned[0]]) / max(pinned[-1] - pinned[0], 1), width)
-    last = int(pinned[len(pinned) // 2])
     first = last + 1
     while first < len(places):
         steps = slice(first, first + _TILE_STEPS)

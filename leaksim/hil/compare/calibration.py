@@ -23,6 +23,7 @@ _HELD_OUT = 3
 """One trace in so many."""
 _FEWEST_FREE = 12
 _JITTERED_SHARE = 0.02
+_STRAYS = 3
 _JITTER_GAIN = 1.01
 
 
@@ -131,9 +132,20 @@ def attempt(capture: Capture, predictor: Predictor, other: Capture | None = None
             result = Attempt(route, steady, fresh.steadied(template), template, spread)
     if anchors is None:
         return replace(result, refusal="no sample follows a simulated value")
+    if route.parts:
+        anchors = _without_strays(anchors, route.timings)
     old, new = (sample.observed(predictor, route) for sample in (result.fitted, result.fresh))
     calibration = calibrate(anchors, route.timings, old, new, STRICT if capture.is_of_another_file else USUAL)
     return replace(result, calibration=calibration, refusal=calibration.score.refusal)
+
+
+def _without_strays(anchors: Anchors, timings: Floats) -> Anchors:
+    """Once paths have parted, later code may pass for the last shared steps, which then come too late."""
+    clock = np.r_[0, np.cumsum(timings.max(axis=0))]
+    is_late = np.diff(anchors.start) > anchors.width * (np.diff(clock[anchors.steps]) + 1)
+    is_late[:-_STRAYS] = False
+    kept = slice(int(is_late.argmax()) + 1 if is_late.any() else None)
+    return replace(anchors, steps=anchors.steps[kept], start=anchors.start[kept], stop=anchors.stop[kept])
 
 
 def calibrate(
