@@ -20,7 +20,7 @@ MOST_STEPS = 64
 
 _LONGEST = 1000
 _DEEPEST = 32
-_OPERATORS = {
+_OPERATORS: dict[type[ast.AST], Op] = {
     **{ast.Add: Op.ADD, ast.Sub: Op.SUB, ast.Mult: Op.MUL, ast.LShift: Op.SHL, ast.RShift: Op.SHR},
     **{ast.BitAnd: Op.AND, ast.BitOr: Op.OR, ast.BitXor: Op.XOR, ast.Eq: Op.EQ, ast.Lt: Op.LT_U},
 }

@@ -46,7 +46,7 @@ class Take:
     follow: bool = False
     """It enters silently, and the latch then follows later writes to the same register."""
     latch: str = ""
-    """Empty for the main latch, else one of the component's `latches`, another component, or `other/latch`."""
+    """Empty for the main latch, else one of its `latches`, another component, or `component/latch`."""
 
     def __str__(self) -> str:
         prefixes = "".join(f"{prefix}:" for prefix in PREFIXES if getattr(self, prefix))

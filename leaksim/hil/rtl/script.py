@@ -95,7 +95,7 @@ class Scribe:
             # Outside the harness, a write to its registers would happen whatever the condition.
             lifted.writes = [
                 write._replace(
-                    values=(lifted.op(Op.SELECT, condition, *write.values, Reg(*write.registers)),)
+                    values=(lifted.op(Op.SELECT, condition, write.values[0], Reg(write.registers[0])),)
                 )
                 for write in instruction.writes
             ]
