@@ -53,3 +53,13 @@ def test_nothing_is_written_for_a_capture_that_cannot_be_aligned(board, tmp_path
     arrays = load(board)
     assert fit(save(tmp_path / "bad.npz", arrays, arrays["traces"][::-1]), tmp_path / "mine.toml") == 3
     assert not (tmp_path / "mine.toml").exists()
+
+
+def test_instructions_of_several_cycles_and_shaped_pulses_keep_their_weights(tmp_path):
+    capture, output = tmp_path / "board.npz", tmp_path / "mine.toml"
+    leaksim.trace(
+        "add-biryukov", capture, model="cortex-m3", traces=1024, samples_per_cycle=4, noise=1, jobs=1
+    )
+    assert main(["hil", "fit", "add-biryukov", str(capture), "--model", "cortex-m3", "-o", str(output)]) == 0
+    weights = {c.name: c.weight for c in load_model(output).enabled}
+    assert weights == pytest.approx({c.name: c.weight for c in load_model("cortex-m3").enabled}, abs=0.1)

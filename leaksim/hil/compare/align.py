@@ -199,7 +199,7 @@ def _mirrored(places: Indices, last: int) -> Indices:
 def _follow(
     places: Indices, last: int, predicted: Floats, measured: Floats, width: int, freedom: int
 ) -> None:
-    """Finds the `places` after the step `last`. Each tile starts well inside the last, whose far end is unsure."""
+    """Finds the `places` after the step `last`. Tiles overlap, as the far end of each is unsure."""
     pinned = np.flatnonzero(places >= 0)
     rate = max((places[pinned[-1]] - places[pinned[0]]) / max(pinned[-1] - pinned[0], 1), width)
     first = last + 1

@@ -66,10 +66,10 @@ def fit(simulator: Simulator, capture: Capture, score_on: Capture | None = None)
     steps = np.flatnonzero(table.captured)[:_MOST_STEPS]
     part = slice(int(steps[0]), int(steps[-1]) + 1)
     fitted, fresh = (sample.observed(predictor, tried.route) for sample in (tried.fitted, tried.fresh))
-    old, new = (
-        cell_sums(seen.measured, table.start[steps], table.stop[steps]) / table.samples_per_cycle
-        for seen in (fitted, fresh)
-    )
+    # The faint end of a pulse lies after the step's own samples, and long steps would otherwise weigh more.
+    start, stop = table.start[steps], table.stop[steps]
+    stop = np.r_[start[1:], capture.samples].clip(stop, stop + table.width - 1)
+    old, new = (cell_sums(seen.measured, start, stop) / table.samples_per_cycle for seen in (fitted, fresh))
     features, steps = fitted.features(part), steps - part.start
     weights = fit_weights(features, steps, old)
     gain = float(weights[np.abs(weights).argmax()]) if len(weights) else 0.0
