@@ -15,10 +15,11 @@ from leaksim.harness.inputs import Group
 from leaksim.stats import thresholds
 from leaksim.stats.classes import InputClass
 from leaksim.stats.feeding import Combining, Feeder, Portion, begin
-from leaksim.stats.leaks import PROBE, Keys, Leaks, combination_keys
+from leaksim.stats.leaks import PROBE, Keys, Leaks, combination_keys, merged
 from leaksim.stats.plan import OrderPlan
 from leaksim.stats.timeline import StepPeaks, peaks_of
 
+_LEAKS_AT_ONCE = 1 << 17
 _T, _Z = 0, 1
 _MEANS = slice(2, 4)
 
@@ -97,23 +98,17 @@ class Search:
         if len(hits) and not self.textbook:
             repeated = _confirm(tally, feed, input_class, hits, scores[:, _Z], threshold)
             hits, scores = hits[repeated], scores[repeated]
-        points = tally.points(hits)
         secrets = self._attribute(tally, feed, input_class, hits)
-        leaks = Leaks(
-            points, scores[:, _T], scores[:, _MEANS], np.full(len(hits), input_class.index), secrets
-        )
-        released = leaks.select(np.arange(0))
-        if self.declassify and len(hits):
-            judged = self.declassify(task, points, threshold)
-            released = leaks.select(np.flatnonzero(judged.declassified))
-            leaks = leaks.select(np.flatnonzero(~judged.declassified))
-            # Masked bits beside the released ones must still take part in higher orders.
-            points = points[judged.whole | ~judged.declassified]
+        # An unmasked trace has millions of leaks, which take little room once they are folded.
+        size = max(len(hits), 1) if self.declassify else _LEAKS_AT_ONCE
+        pieces = (slice(first, first + size) for first in range(0, max(len(hits), 1), size))
+        sorted_out = [self._sort_out(tally, task, hits[n], scores[n], secrets[n], threshold) for n in pieces]
+        leaks, released, keys = zip(*sorted_out, strict=True)
         self.advance(sum(task.sizes) / 2)
         return Outcome(
-            leaks.folded(),
-            released.folded(),
-            combination_keys(points[: len(hits) * self.keeps_keys, :, PROBE]),
+            merged(leaks),
+            merged(released),
+            np.concatenate(keys),
             instructions,
             summary["tested"],
             summary["untested"],
@@ -123,6 +118,31 @@ class Search:
             threshold,
             thresholds.detectable_difference(threshold, summary["standard_error"]),
             peaks,
+        )
+
+    def _sort_out(
+        self,
+        tally: Tally,
+        task: Task,
+        hits: Numbers,
+        scores: NDArray[np.float64],
+        secrets: NDArray[np.bool_],
+        threshold: float,
+    ) -> tuple[Leaks, Leaks, Keys]:
+        """The folded leaks, the folded declassified results, and the keys that higher orders leave out."""
+        points, classes = tally.points(hits), np.full(len(hits), task.input_class.index)
+        leaks = Leaks(points, scores[:, _T], scores[:, _MEANS], classes, secrets)
+        released = leaks.select(np.arange(0))
+        if self.declassify and len(hits):
+            judged = self.declassify(task, points, threshold)
+            released = leaks.select(np.flatnonzero(judged.declassified))
+            leaks = leaks.select(np.flatnonzero(~judged.declassified))
+            # Masked bits beside the released ones must still take part in higher orders.
+            points = points[judged.whole | ~judged.declassified]
+        return (
+            leaks.folded(),
+            released.folded(),
+            combination_keys(points[: len(hits) * self.keeps_keys, :, PROBE]),
         )
 
     def _combining(self, task: Task) -> Combining | None:
