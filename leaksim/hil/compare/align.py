@@ -19,6 +19,10 @@ _ROUNDS = 4
 _LEAST_SHARE = 0.004
 _ADDED_NOISE = 0.25
 """Of the variance that a typical step explains."""
+_BEYOND_CHANCE = 5.0
+_PRICE = 0.7
+"""Of the evidence of one sample."""
+_FEWEST_PRICED = 6
 _FAINT = 0.02
 """A step whose prediction has less than this share of the usual variance says nothing."""
 
@@ -107,7 +111,8 @@ def _shares(explained: Floats, measured: Floats) -> Floats:
     """
     power = np.einsum("st,st->s", measured, measured) + np.finfo(np.float32).tiny
     shares = explained / power
-    peaks = np.where(shares > shares.max(axis=1, keepdims=True) / 2, explained, 0).max(axis=1)
+    least = np.maximum(shares.max(axis=1, keepdims=True) / 2, _BEYOND_CHANCE**2 / len(measured[0]))
+    peaks = np.where(shares > least, explained, 0).max(axis=1)
     floor = _ADDED_NOISE * np.median(peaks[peaks > 0]) if peaks.any() else 0
     dampened: Floats = explained / (power + floor)
     return dampened
@@ -159,7 +164,15 @@ def _learn(features: Floats, guesses: Floats, measured: Floats, freedom: int) ->
                 results.append((weights, path))
             if not is_first and np.array_equal(path.start[path.pinned], before):
                 break
-    return max(results, key=lambda result: result[1].total, default=None)
+    return max(results, key=lambda result: _merit(*result), default=None)
+
+
+def _merit(weights: Floats, path: Warp) -> float:
+    """A component has a price, or one would let a silent step take its neighbour's last sample."""
+    return float(
+        path.total
+        * (1 - _PRICE * np.count_nonzero(weights) / max(path.pinned.sum() * path.width, _FEWEST_PRICED))
+    )
 
 
 def _all_cycles(pair: Pair, steps: Indices, places: Indices, width: int) -> tuple[Indices, Indices]:

@@ -15,6 +15,7 @@ _LOST_AFTER = 4
 """So many audible steps missing at either end mean that the capture no longer shows the code."""
 _PROMPT_SHARE = 0.15
 _WHOLE_SHARE = 0.75
+_LONGEST_WAIT = 4
 _DRIFT = 0.25
 """How far timing may stray from nominal beyond the outermost anchors."""
 
@@ -55,8 +56,8 @@ def timetable_of(anchors: Anchors, timings: Floats, audible: Mask, pair: Pair) -
     width = min(anchors.width, int(rate + 0.02))
     count, clock = len(cycles), np.r_[0, np.cumsum(cycles)]
     gaps = anchors.start[1:] - anchors.stop[:-1] - rate * (clock[steps[1:]] - clock[steps[:-1] + 1])
-    first, last = (rate * cycles[steps] - (anchors.stop - anchors.start))[[0, -1]]
-    spares = np.concatenate([[first], gaps, [last]]).round().astype(np.int64)
+    lacking = rate * cycles[steps] - (anchors.stop - anchors.start)
+    spares = np.concatenate([lacking[:1], gaps, lacking[-1:]]).round().astype(np.int64)
     anchor_start, anchor_stop = grown(
         pair, steps, anchors.start, anchors.stop, spares, timings.max(axis=0)[steps] > 1
     )
@@ -96,8 +97,10 @@ def timetable_of(anchors: Anchors, timings: Floats, audible: Mask, pair: Pair) -
     latest[after] = stop[after] + np.floor(_DRIFT * (stop[after] - stop[steps[-1]]))
     # Nothing says which timing holds beyond the anchors.
     longer = rate * (timings.max(axis=0) - cycles)
-    earliest[0] -= longer[: steps[0] + 1].sum()
-    latest[-1] += longer[steps[-1] :].sum()
+    # A board that waits between its anchors may do so there too.
+    waiting = np.clip((gaps - lacking[:-1]).max(initial=0), 0, _LONGEST_WAIT * rate)
+    earliest[0] -= longer[: steps[0] + 1].sum() + waiting
+    latest[-1] += longer[steps[-1] :].sum() + waiting
 
     whole = np.floor(edges + 0.5).astype(np.int64)
     whole[2], whole[3] = np.minimum(whole[0], whole[2]), np.maximum(whole[1], whole[3])
