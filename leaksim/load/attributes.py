@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from contextlib import suppress
 from itertools import islice
 from typing import Any
@@ -21,6 +22,9 @@ _M_PROFILE = {
     21: "cortex-m4",
 }
 _V7 = 10
+# bx lr, mov pc, lr, and the two forms of pop {pc}
+_THUMB_RETURN = re.compile(rb"(?s)(?=\x70\x47|\xf7\x46|.\xbd|\xbd\xe8.[\x80-\x9f])")
+_ARM_RETURN = re.compile(rb"(?s)(?=\x1e\xff\x2f\xe1|\x0e\xf0\xa0\xe1|.[\x80-\xff]\xbd\xe8|\x04\xf0\x9d\xe4)")
 
 
 def detect_core(elf: ElfFile) -> Core:
@@ -53,10 +57,24 @@ def uses_soft_float(elf: ElfFile) -> bool:
 def _has_arm_state(elf: ElfFile) -> bool:
     if states := {entry.name[:2] for entry in elf.symbols} & {"$a", "$t"}:
         return "$a" in states
+    if _returns_only_as_thumb(elf):
+        return False
     if functions := [entry for entry in elf.symbols if entry.symbol.kind == "function"]:
         return not all(entry.thumb for entry in functions)
     # An entry at 0 says nothing, and Cortex-M is by far the likelier.
     return bool(elf.parsed["e_entry"] and elf.parsed["e_entry"] % 4 == 0)
+
+
+def _returns_only_as_thumb(elf: ElfFile) -> bool:
+    """In a file that was put together by hand, Thumb code often has even addresses."""
+    code = [] if elf.is_object else [segment for segment in elf.segments() if segment.executable]
+
+    def holds(pattern: re.Pattern[bytes], size: int) -> bool:
+        return any(
+            (s.address + found.start()) % size == 0 for s in code for found in pattern.finditer(s.data)
+        )
+
+    return holds(_THUMB_RETURN, 2) and not holds(_ARM_RETURN, 4)
 
 
 def _arm_attributes(elf: ElfFile) -> dict[str, Any]:

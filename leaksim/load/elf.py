@@ -80,7 +80,7 @@ class ElfFile:
         return self._bytes(section["sh_offset"], section["sh_size"])
 
     def segments(self) -> tuple[Segment, ...]:
-        headers = self._table("ph", self.parsed.structs.Elf_Phdr)
+        headers = self._program_headers
         if self.parsed["e_type"] != "ET_EXEC" or any(h["p_type"] == "PT_INTERP" for h in headers):
             raise LeaksimError(
                 f"{self.path} is not a statically linked program. Link it with -static -no-pie, not -shared."
@@ -123,7 +123,10 @@ class ElfFile:
                 continue
             thumb = self.is_arm and kind == _FUNCTION and bool(value & 1)
             symbol = Symbol(name, value - thumb, size, ("label", "object", "function")[kind])
-            found.append(ElfSymbol(symbol, info >> 4 != 0, thumb, ends.get(index)))
+            end = ends.get(index)
+            if end is None and kind == _FUNCTION:  # given by its address alone, as in a symbol file
+                end = self._end_of_segment(symbol.address)
+            found.append(ElfSymbol(symbol, info >> 4 != 0, thumb, end))
         return tuple(found)
 
     def called(self) -> set[str]:
@@ -151,6 +154,14 @@ class ElfFile:
 
         rows = self._records(table, _SYMBOL)
         return [(name_at(start), value, size, info, index) for start, value, size, info, _, index in rows]
+
+    def _end_of_segment(self, address: int) -> int | None:
+        spans = ((h["p_vaddr"], h["p_memsz"]) for h in self._program_headers if h["p_type"] == "PT_LOAD")
+        return next((start + size for start, size in spans if start <= address < start + size), None)
+
+    @cached_property
+    def _program_headers(self) -> list[Any]:
+        return self._table("ph", self.parsed.structs.Elf_Phdr)
 
     def _records(self, section: Any, layout: struct.Struct) -> Iterator[tuple[int, ...]]:
         data = self.contents(section)

@@ -42,9 +42,12 @@ _PADDING = {
 def falls_through(code: bytes, state: str) -> bool:
     """Whether execution runs on past the end of `code`. In doubt it does not, so the nearest label counts."""
     paddings = [bytes.fromhex(text) for text in _PADDING[state]]
+    is_whole = 0 < len(code) < LOOK_BACK and any(code)
     while padding := next((padding for padding in paddings if code.endswith(padding)), None):
         code = code.removesuffix(padding)
+    if not code:
+        return is_whole  # a function that starts with nops
     # The zeros that linkers pad with also end many RISC-V instructions, so try it both ways.
     endings = [code, code.removesuffix(bytes(2))] if state == "x" else [code]
     words = [int.from_bytes(ending[-4:].rjust(4, b"\0"), "little") for ending in endings]
-    return bool(code) and not any(word & mask == value for word in words for mask, value in _ENDINGS[state])
+    return not any(word & mask == value for word in words for mask, value in _ENDINGS[state])

@@ -73,7 +73,9 @@ class SymbolTable:
         if start or not self._visible:
             return True
         first = self.owner(0)
-        if first is None or first.kind == "object" or self._data.at(0):
+        # Code before the first label has a mapping symbol alone.
+        is_code = first.kind != "object" if first else any(mark[0] == 0 for mark in self._mapping_symbols)
+        if not is_code or self._data.at(0):
             return False
         last = self.owner(end - 1)
         return last is not None and (not last.size or last.address + last.size == end)

@@ -147,3 +147,14 @@ def test_every_line_of_a_long_unit(tmp_path):
     image = load_image(build_function(tmp_path, ["nop"] * 50_000))
     start = image.symbol("f").address
     assert [image.locate(start + 2 * n).line for n in range(50_000)] == list(range(1, 50_001))
+
+
+@pytest.mark.parametrize("core", ["cortex-m3", "rv32"])
+def test_lines_of_assembly_that_starts_at_0_without_a_label(tmp_path, core):
+    script = tmp_path / "low.ld"
+    script.write_text("SECTIONS { .text 0 : { *(.text*) } }")
+    head, back = ("", "ret") if core == "rv32" else (".thumb", "bx lr")
+    source = f"{head}\nnop\n.globl f; f: nop\ninner: {back}\n"
+    image = load_image(build_elf(tmp_path, source, core, compiler=gcc_for(core), linker_script=script))
+    found = [image.locate(address) for address in (0, 2, 4)]
+    assert [(at.function, at.line) for at in found] == [(None, 2), ("f", 3), ("f", 4)]
