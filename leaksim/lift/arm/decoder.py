@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from functools import cache
 from typing import NamedTuple
 
@@ -12,6 +13,9 @@ from leaksim.cores import Core, Family
 CONDITIONS = ("eq", "ne", "hs", "lo", "mi", "pl", "vs", "vc", "hi", "ls", "ge", "lt", "gt", "le")
 """In the order of their encodings."""
 ALWAYS = 14
+
+_NUMBERED = {"sb": "r9", "sl": "r10", "fp": "r11", "ip": "r12"}
+_NICKNAME = re.compile(rf"\b({'|'.join(_NUMBERED)})\b")
 
 
 class Decoded(NamedTuple):
@@ -56,7 +60,9 @@ def decode(core: Core, address: int, code: bytes, thumb: bool, it_condition: int
         decoder = _capstone(core.family is Family.ARM_M, thumb, armv8, False)
         found = list(decoder.disasm_lite(prefix + code, start, count))
         if len(found) == count and found[-1][1] == len(code):
-            decoded = Decoded(address, code, thumb, it_condition, *found[-1][2:])
+            mnemonic, operands = found[-1][2:]
+            operands = _NICKNAME.sub(lambda name: _NUMBERED[name[0]], operands)
+            decoded = Decoded(address, code, thumb, it_condition, mnemonic, operands)
             return decoded if not armv8 or decoded.mnemonic.startswith(("lda", "stl")) else None
     return None
 

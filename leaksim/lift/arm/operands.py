@@ -10,8 +10,7 @@ import re
 from typing import NamedTuple
 
 PC = 15
-_REGISTERS = {f"r{n}": n for n in range(16)}
-_REGISTERS |= {name: n for n, name in enumerate(("sb", "sl", "fp", "ip", "sp", "lr", "pc"), start=9)}
+_REGISTERS = {f"r{n}": n for n in range(16)} | {"sp": 13, "lr": 14, "pc": PC}
 _SHIFTS = ("lsl", "lsr", "asr", "ror")
 _ADDRESS = re.compile(r"(.*?)\[(\w+)(?:, ([^]]*))?\](!?)(?:, (.*))?")
 
