@@ -16,6 +16,7 @@ from leaksim.explain.findings import findings_of, site_of
 from leaksim.gate.anchors import anchored
 from leaksim.harness.prepare import prepare
 from leaksim.leak.files import load_model
+from leaksim.leak.mnemonics import unknown_mnemonics
 from leaksim.leak.model import CONTROL_FLOW
 from leaksim.load.image import Image
 from leaksim.options import OnProgress, Options, Progress
@@ -94,6 +95,7 @@ class _Analysis:
         simulator.free_tallies()
         self._audit(instructions, traces)
         self._note_engines()
+        self._note_model()
         image, model = simulator.harness.setup.image, simulator.model
         return Report(
             scenario=scenario.name,
@@ -174,7 +176,7 @@ class _Analysis:
     def _start(self, plan: OrderPlan, traces: int) -> Callable[[float], None]:
         stage, lock, done = Progress(f"order {plan.order}", 0), threading.Lock(), 0.0
         estimate = (
-            f"order {plan.order} tests about {plan.statistics:,} combinations on {traces:,} traces, "
+            f"order {plan.order} tests about {counted(plan.statistics, 'combination')} on {traces:,} traces, "
             f"in {counted(plan.parts, 'pass')} of {plan.job_bytes // 10**6 + 1:,} MB a job"
         )
         self._progress(replace(stage, estimate=estimate if plan.order > 1 else None))
@@ -205,8 +207,8 @@ class _Analysis:
         missed = sum(outcome.untested_samples for outcome in outcomes)
         share = missed / (missed + sum(outcome.tested_samples for outcome in outcomes))
         message = (
-            f"{untested:,} {'probes' if plan.order == 1 else 'combinations'} on rare paths had under "
-            f"{thresholds.ENOUGH_SAMPLES} samples a group and are untested ({share:.2%} of all samples). "
+            f"{counted(untested, 'probe' if plan.order == 1 else 'combination')} on rare paths had under "
+            f"{thresholds.ENOUGH_SAMPLES} samples a group and went untested ({share:.2%} of all samples). "
             "Raise --traces to reach them."
         )
         notice = Notice(
@@ -242,6 +244,11 @@ class _Analysis:
             )
             self._doubts.append(Notice("engine-mismatch", message, self._sites(log.mismatches)))
 
+    def _note_model(self) -> None:
+        for word, hint in unknown_mnemonics(self._simulator.model):
+            message = f"the model names '={word}', which is no instruction and matches nothing.{hint}"
+            self._warnings.append(Notice("unknown-mnemonic", message))
+
     def _not_covered(self, plans: Sequence[OrderPlan]) -> tuple[str, ...]:
         model, order = self._simulator.model, self._options.order
         limits = [
@@ -250,6 +257,8 @@ class _Analysis:
             else "probing security: the test compares moments of weights",
             f"orders above {order}",
         ]
+        if order > 1:
+            limits.append("control flow above the first order")
         if window := plans[-1].window:
             limits.append(f"combinations of points {window} or more instructions apart")
         if off := [component.name for component in model.components.values() if not component.enabled]:

@@ -14,7 +14,7 @@ from leaksim.tomlfile import Item, Table
 _KINDS = frozenset(kind.value for kind in Kind if kind is not Kind.HARNESS)
 _TRAITS = ("jumps", "shifts", "sets-flags", "writes-back", "writes-vector")
 _WORDS = (*sorted(_KINDS), *(tag.value for tag in Tag), *_TRAITS)
-_CONDITION = re.compile(r"(?<=.)(eq|ne|cs|hs|cc|lo|mi|pl|vs|vc|hi|ls|ge|lt|gt|le)$")
+CONDITION = re.compile(r"(?<=.)(eq|ne|cs|hs|cc|lo|mi|pl|vs|vc|hi|ls|ge|lt|gt|le)$")
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,7 +54,7 @@ def _words(kind: Kind, tags: frozenset[Tag], mnemonic: str, traits: tuple[bool, 
     held = {name for name, holds in zip(_TRAITS, traits, strict=True) if holds}
     # A rule for `=eor` must not miss `eors` or `eorne.w`.
     spelt = mnemonic.partition(".")[0]
-    plain = _CONDITION.sub("", spelt) if Tag.CONDITIONAL in tags else spelt
+    plain = CONDITION.sub("", spelt) if Tag.CONDITIONAL in tags else spelt
     stem = plain.removesuffix("s") if "sets-flags" in held else plain
     return frozenset({kind, *tags, *held, f"={spelt}", f"={plain}", f"={stem}"})
 

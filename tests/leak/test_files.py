@@ -9,6 +9,7 @@ import pytest
 from leaksim.cli.main import main
 from leaksim.errors import LeaksimError
 from leaksim.leak.files import bundled_models, load_model
+from leaksim.leak.mnemonics import unknown_mnemonics
 
 PAIR = "eors r4, r0; eors r5, r1"
 IN_A_BLOCK = "cmp r2, #0; itt eq; eoreq r4, r0; eoreq.w r5, r1"
@@ -89,6 +90,19 @@ def test_a_mnemonic_matches_with_any_suffix(programs, tmp_path, program, blamed)
 def test_a_model_that_takes_nothing_from_the_code_passes_nothing(programs, tmp_path):
     path = saved(tmp_path, taking("second", "=eorr"))
     assert programs("cortex-m3").run(PAIR, model=path).verdict == "inconclusive"
+
+
+@pytest.mark.parametrize("rule", ["=eoor|=eor", "alu !=eoor"])
+def test_a_misspelt_mnemonic_gets_a_warning(programs, tmp_path, rule):
+    report = programs("cortex-m3").run(PAIR, model=saved(tmp_path, taking("second", rule)))
+    (message,) = [warning.message for warning in report.warnings if warning.kind == "unknown-mnemonic"]
+    assert "'=eoor'" in message and "Did you mean 'eor'" in message
+
+
+def test_real_mnemonics_get_none(tmp_path):
+    rule = "=eors|=addseq|=teq|=bls|=mls|=itte|=push|=vld1|=lsl|=mv|=xori|=sext|=rdcycle|=csrw"
+    for model in (*bundled_models(), saved(tmp_path, taking("second", rule))):
+        assert unknown_mnemonics(load_model(model)) == []
 
 
 def test_a_file_from_windows_reads_the_same(tmp_path):

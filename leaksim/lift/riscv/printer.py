@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from functools import cache
+
 from leaksim.cores import CORES
 from leaksim.lift.ir import WORD_MASK
 from leaksim.lift.registers import RISCV_RA, name_of
 from leaksim.lift.riscv.csrs import CSRS
 from leaksim.lift.riscv.decoder import Decoded
-from leaksim.lift.riscv.encodings import Form
+from leaksim.lift.riscv.encodings import WIDE, Form
 
 _NAMES = [name_of(CORES["rv32"], (number,)) for number in range(32)]
 
@@ -59,6 +61,16 @@ _ALIASES: dict[str, list[tuple[dict[str, int], str]]] = {
     **{f"csrr{kind}": [({"rd": 0}, f"csr{kind} {{csr}}, {{rs1}}")] for kind in "wc"},
     **{f"csrr{kind}i": [({"rd": 0}, f"csr{kind}i {{csr}}, {{bits}}")] for kind in "wsc"},
 }
+
+
+@cache
+def mnemonics() -> frozenset[str]:
+    """All that `text_of` can start with, up to any dot."""
+    names = [encoding.name for encoding in WIDE]
+    for needs, alias in (entry for entries in _ALIASES.values() for entry in entries):
+        csr = CSRS.get(needs.get("immediate", -1))
+        names.append(alias.split()[0].format(csr=csr and csr.name))
+    return frozenset(name.partition(".")[0] for name in names)
 
 
 def text_of(decoded: Decoded, address: int) -> str:
