@@ -11,6 +11,7 @@ from contextlib import contextmanager, suppress
 from rich.console import Console
 from rich.text import Text
 
+from leaksim.errors import LeaksimError
 from leaksim.options import OnProgress, Progress
 
 _QUIET_SECONDS = 0.7
@@ -31,10 +32,12 @@ def write(text: str) -> None:
     try:
         sys.stdout.write(text.encode(encoding, "backslashreplace").decode(encoding))
         sys.stdout.flush()
-    except BrokenPipeError:
-        # The reader has seen enough, as `head` does. The exit code must still be the verdict's.
+    except OSError as error:
         with suppress(OSError):
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        # A reader may have seen enough, as `head` does. The exit code must then still be the verdict's.
+        if not isinstance(error, BrokenPipeError):
+            raise LeaksimError(f"cannot write standard output: {error.strerror or error}.") from None
 
 
 @contextmanager

@@ -42,15 +42,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--baseline", type=Path, metavar="FILE", help="an earlier --json report; only new findings fail"
     )
-    group.add_argument(
-        "--all", action="store_true", help=f"show more than {_SHOWN_ENTRIES} entries"
-    )
+    group.add_argument("--all", action="store_true", help=f"show more than {_SHOWN_ENTRIES} entries")
 
 
 def execute(arguments: argparse.Namespace) -> int:
     outputs = {kind: path for kind in _FORMATS if (path := getattr(arguments, kind))}
     check_destinations(outputs)
-    _spare_inputs(outputs, [*map(Path, arguments.target), arguments.elf], arguments.baseline)
+    read = [Path(name) for name in (*arguments.target, arguments.elf, arguments.model) if name]
+    _spare_inputs(outputs, read, arguments.baseline)
     with progress_bar() as progress:
         review = leaksim.run_all(
             arguments.target,
@@ -70,7 +69,7 @@ def execute(arguments: argparse.Namespace) -> int:
     return review.exit_code
 
 
-def _spare_inputs(outputs: Mapping[str, Path], inputs: Sequence[Path | None], baseline: Path | None) -> None:
+def _spare_inputs(outputs: Mapping[str, Path], inputs: Sequence[Path], baseline: Path | None) -> None:
     for kind, path in outputs.items():
         # Only a JSON report can stand in for the baseline.
         for other in filter(None, (*inputs, None if kind == "json" else baseline)):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from importlib import import_module
 from pathlib import Path
 
@@ -26,9 +26,19 @@ def check_destinations(paths: Mapping[str, Path]) -> None:
     seen: dict[str, str] = {}
     for kind, path in paths.items():
         check_writable(path)
+        if _is_firmware(path):
+            raise LeaksimError(f"the {kind} report would overwrite the ELF file {path}. Name another file.")
         other = seen.setdefault(os.path.realpath(path), kind)
         if other != kind and not path.is_char_device():
             raise LeaksimError(f"the {other} and {kind} reports would both go to {path}. Name two files.")
+
+
+def _is_firmware(path: Path) -> bool:
+    with suppress(OSError):
+        if path.is_file():
+            with path.open("rb") as file:
+                return file.read(4) == b"\x7fELF"
+    return False
 
 
 def write_reports(review: Review, paths: Mapping[str, Path]) -> None:

@@ -1,6 +1,7 @@
 """The contract's exit codes, JSON and messages, as a user meets them."""
 
 import json
+import re
 import resource
 import signal
 import subprocess
@@ -184,3 +185,27 @@ def test_a_closed_pipe_keeps_the_exit_code(tmp_path):
     with subprocess.Popen([sys.executable, "-m", "leaksim", *words], **pipes) as process:
         process.stdout.close()
         assert (process.stderr.read(), process.wait()) == (b"", 1)
+
+
+def test_r9_to_r12_are_shown_by_number(tmp_path, leaksim):
+    scenario = write_scenario(tmp_path, ["mov r10, r9", "push {r11, r12}"], {"x": ("secret", "sb sl")})
+    status, shown, _ = leaksim("run", scenario, "--traces=4096", "--json", tmp_path / "r.json")
+    findings = json.loads((tmp_path / "r.json").read_text())["findings"]
+    assert (status, findings[0]["instruction"]) == (1, "mov r10, r9")
+    assert not {"sb", "sl", "fp", "ip"} & set(re.findall(r"\w+", shown))
+
+
+@pytest.mark.parametrize(("redirection", "status"), [(">&-", 1), (">/dev/full", 2), ("2>&-", 1)])
+def test_a_closed_or_full_stream_is_no_bug(tmp_path, redirection, status):
+    words = ["run", write_scenario(tmp_path, ["mov r0, r1"], X), "--traces=4096", "--model=hd"]
+    command = ["sh", "-c", f'"$@" {redirection}', "sh", sys.executable, "-m", "leaksim", *words]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert done.returncode == status
+    assert done.stderr.startswith("error: cannot write standard output") if status == 2 else not done.stderr
+    assert done.stderr.count("\n") <= 1
+
+
+def test_a_pass_at_a_higher_order_says_that_branches_are_not_combined(tmp_path, leaksim):
+    scenario = write_scenario(tmp_path, ["mov r4, r0"], X)
+    status, shown, _ = leaksim("run", scenario, "--traces=16384", "--order=2", "--model=hw")
+    assert status == 0 and "control flow above the first order" in shown

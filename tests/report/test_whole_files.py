@@ -72,3 +72,13 @@ def test_outputs_that_would_lose_a_file_are_refused(scenario, tmp_path, capsys):
     assert command(scenario, "--markdown", scenario) == 2
     assert command(scenario, "--json", tmp_path / "a", "--junit", tmp_path / "absent/b") == 2
     assert (capsys.readouterr().out, left(tmp_path), scenario.read_text()) == ("", {}, text)
+
+
+@pytest.mark.parametrize("content", [b"\x7fELF\x01\x01", b'extends = "hd"'], ids=["firmware", "model"])
+def test_a_report_never_replaces_firmware_or_the_model(scenario, tmp_path, capsys, content):
+    precious = tmp_path / "precious"
+    precious.write_bytes(content)
+    model = precious if b"extends" in content else "hd"
+    assert command(scenario, f"--model={model}", f"--junit={precious}") == 2
+    assert "would overwrite" in capsys.readouterr().err
+    assert precious.read_bytes() == content
