@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from leaksim import _native
+from leaksim.cores import Family
 from leaksim.errors import LeaksimError
 from leaksim.execute.program import Program
 from leaksim.execute.setup import PAGE
@@ -13,6 +14,7 @@ from leaksim.lift.ir import Flow, LiftError
 
 _SHOWN_CALLS = 12
 _PERIPHERALS = range(0x4000_0000, 0x6000_0000), range(0xE000_0000, 0x1_0000_0000)
+_NEVER_EXECUTED = range(0x4000_0000, 0x6000_0000), range(0xA000_0000, 0x1_0000_0000)
 _NEAR = 0x1_0000
 
 
@@ -34,13 +36,14 @@ def explain_fault(fault: _native.Fault, harness: Harness, program: Program) -> B
         case "trap":
             what, mend = (
                 "the firmware trapped, or waits for an interrupt",
-                scene.stub_or("Check the arguments"),
+                scene.stub_or(
+                    "The entry function must return to its caller. Check its end and its arguments"
+                ),
             )
         case "lift":
-            what, mend = (
-                str(cause),
-                scene.stub_or(f"Check that the code is for {harness.setup.image.core.name}"),
-            )
+            core = harness.setup.image.core
+            other = " (the scenario's 'core' chooses another)" * core.is_arm
+            what, mend = str(cause), scene.stub_or(f"Check that the code is for {core.name}{other}")
         case _:
             what, mend = (
                 f"Unicorn cannot run this instruction ({cause})",
@@ -104,6 +107,10 @@ class _Scene:
 
     def bad_jump(self, target: int) -> tuple[str, str]:
         what = f"the firmware jumped to {self._name(target)}, where there is no code that this core can run"
+        image = self._setup.image
+        is_forbidden = image.core.family is Family.ARM_M and any(target in space for space in _NEVER_EXECUTED)
+        if is_forbidden and image.read(target & ~1, 2):
+            return what, "Cortex-M runs no code in that part of its memory map. Link it below 0x40000000."
         instruction = self._program.instruction(self._address)
         if instruction is not None and instruction.flow is Flow.RETURN:
             return what, "The return address is wrong. Check that the function restores as much as it saves."
@@ -119,7 +126,7 @@ class _Scene:
             return f"{what}: it polls {register:#010x}", (
                 f"Give the register the value that it waits for, as in:\n  [devices]\n  {register:#010x} = 1"
             )
-        advice = f"If it really runs this long, set instruction_limit = {4 * limit}"
+        advice = f"If this is no endless loop, set instruction_limit = {4 * limit}"
         if len(set(polled)) == 1:
             advice = f"If it waits for {self._name(polled[0])}, set that in [globals] or [devices]. {advice}"
         return what, self.stub_or(advice)
@@ -136,7 +143,7 @@ class _Scene:
         line = f"{where.file}:{where.line}" if where.line else None
         parts = (
             line,
-            where.function and f"in {where.function},",
+            where.function and f"{'in ' * bool(line)}{where.function},",
             f"{address:#010x}",
             f"'{instruction.text}'" if instruction else None,
         )

@@ -1,7 +1,7 @@
 """Firmware that cannot run gets one message with the line, the calls and a mend."""
 
 import pytest
-from support.running import run_lines
+from support.running import run_lines, write_scenario
 
 import leaksim
 
@@ -67,3 +67,10 @@ def test_the_suggested_entry_mends_it(tmp_path):
     lines = ["ldr r2, =0x50060804", "ldr r3, [r2]", "mov r4, r0"]
     suggested = failure(tmp_path, lines).partition("[devices]")
     assert run_lines(tmp_path, lines, X, extra="".join(suggested[1:]), model="hw").verdict == "clean"
+
+
+def test_code_linked_where_cortex_m_cannot_run_it(tmp_path):
+    script = tmp_path / "high.ld"
+    script.write_text("SECTIONS { .text 0x40000000 : { *(.text*) } }")
+    with pytest.raises(leaksim.LeaksimError, match="Link it below 0x40000000"):
+        leaksim.run(write_scenario(tmp_path, ["nop"], X, linker_script=script))
