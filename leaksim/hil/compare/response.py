@@ -20,6 +20,7 @@ _LARGEST_ERROR = 0.2
 _QUANTILE = 0.85
 _BEYOND_NOISE = 3.0
 _GRADUAL = 0.15
+_ABRUPT = 0.8
 _MARGIN = 1.25
 
 
@@ -45,6 +46,7 @@ def measure_response(table: Timetable, seen: Observations, predicted: Floats, we
     edges = [(slopes[0], slopes[-1]) for slopes in own]
     earlier = np.einsum("st,st->s", rows, seen.measured[(start - 1).clip(0)])
     rises = earlier / np.einsum("st,st->s", rows, rows) / [max(slopes.max(), 1e-30) for slopes in own]
+    onsets = [slopes[0] / max(slopes.max(), 1e-30) for slopes in own]
     estimates: defaultdict[int, list[tuple[float, float]]] = defaultdict(list)
     ends = np.r_[table.start[steps[1:]], table.stop[steps[-1]] + after * (steps[-1] + 1 == seen.steps)]
     for step, end in zip(steps, ends, strict=True):
@@ -64,7 +66,7 @@ def measure_response(table: Timetable, seen: Observations, predicted: Floats, we
     return Response(
         np.array([_bounds(estimates[-distance]) for distance in range(1, before + 1)]).T,
         np.array([_bounds(estimates[distance]) for distance in range(1, after + 1)]).T,
-        table.width > 2 and bool(np.quantile(rises, 0.25) > _GRADUAL),
+        table.width > 2 and bool(np.quantile(rises, 0.25) > _GRADUAL and np.median(onsets) < _ABRUPT),
     )
 
 

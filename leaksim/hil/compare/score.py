@@ -31,10 +31,12 @@ class Demands:
     """In place of `fewest_steps`, for short code."""
     most_foreign: float
     least_evenness: float
+    evenness_from: int
+    """So many steps."""
 
 
-USUAL = Demands(0.6, 4, 0.51, 0.15, 0.4)
-STRICT = Demands(0.85, 12, 0.9, 0.05, 0.6)
+USUAL = Demands(0.6, 4, 0.51, 0.15, 0.4, 6)
+STRICT = Demands(0.85, 12, 0.9, 0.05, 0.6, 2)
 """For a capture that says that it is of another firmware file, which may still hold the same code."""
 
 
@@ -68,7 +70,7 @@ def score(table: Timetable, audible: Mask, fitted: Pair, fresh: Pair, demands: D
         anywhere > _MOST_FOREIGN_ANYWHERE and not table.captured[audible].all()
     ):
         refusal = "the samples follow the simulated values, but not in the order of this code"
-    elif _evenness(table, steps, fresh) < demands.least_evenness:
+    elif len(steps) >= demands.evenness_from and _evenness(table, steps, fresh) < demands.least_evenness:
         refusal = "some instructions show in full, but most only faintly, as those of similar code would"
     return Score(fresh.measured.shape[1], len(steps), matched, median, within, refusal)
 
@@ -124,6 +126,8 @@ def _foreign(table: Timetable, audible: Mask, fitted: Pair, fresh: Pair, least: 
     chance = _STEP_Z / np.sqrt(max(fresh.freedom, 1))
     weight = np.where(best > max(least, chance), best**2, 0)
     is_foreign = best > _CLEARLY_BETTER * near + chance / 2
+    # One stray cycle proves nothing in a short gadget.
+    is_foreign[np.argsort(-weight * is_foreign)[: table.width]] = False
     # Where the code was lost from sight, it should still be running.
     missing = (len(audible) - 1 - np.flatnonzero(table.captured)[-1], captured[0])
     is_running = (samples < end + missing[0] * table.width) & (samples >= begin - missing[1] * table.width)
