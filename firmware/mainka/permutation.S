@@ -61,7 +61,7 @@
         .if     .Lword == 2 || SHUFFLE != NOTHING
         access  lw, t0, X
         lbu     t1, .Lhalf(a1)
-        xor_if  .Lword==2
+        xor_if  (.Lword==2)
         access  sw, t0, X
         .endif
         .endm
