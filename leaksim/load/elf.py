@@ -111,6 +111,8 @@ class ElfFile:
             for index, section in enumerate(self.sections)
             if section["sh_flags"] & SH_FLAGS.SHF_ALLOC
         }
+        # An absolute symbol without a type is a constant, unless the file gives all places that way.
+        all_absolute = not any(index in ends for *_, index in self._symbol_table)
         found = []
         for name, value, size, info, index in self._symbol_table:
             kind = info & 15
@@ -124,7 +126,7 @@ class ElfFile:
             thumb = self.is_arm and kind == _FUNCTION and bool(value & 1)
             symbol = Symbol(name, value - thumb, size, ("label", "object", "function")[kind])
             end = ends.get(index)
-            if end is None and kind == _FUNCTION:  # given by its address alone, as in a symbol file
+            if end is None and (kind == _FUNCTION or all_absolute):
                 end = self._end_of_segment(symbol.address)
             found.append(ElfSymbol(symbol, info >> 4 != 0, thumb, end))
         return tuple(found)

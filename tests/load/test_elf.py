@@ -99,9 +99,9 @@ def test_the_core_without_attributes(tmp_path, core, flags):
     assert load_image(elf).core.name == core
 
 
-def hand_made(code, address, symbol_section):
+def hand_made(code, address, symbol_section, kind):
     """One segment and the function `f`, at an even address, with no attributes or mapping symbols."""
-    symbols = bytes(16) + struct.pack("<IIIBBH", 1, address, 0, 0x12, 0, symbol_section)
+    symbols = bytes(16) + struct.pack("<IIIBBH", 1, address, 0, 0x10 | kind, 0, symbol_section)
     body = symbols + b"\0f\0\0" + code
     sections = [(0,) * 10, (0, 1, 6, address, 120, len(code), 0, 0, 4, 0)]
     sections += [(0, 2, 0, 0, 84, 32, 3, 1, 4, 16), (0, 3, 0, 0, 116, 4, 0, 0, 1, 0)]
@@ -111,14 +111,15 @@ def hand_made(code, address, symbol_section):
     return header + segment + body + b"".join(struct.pack("<10I", *section) for section in sections)
 
 
+@pytest.mark.parametrize("kind", [0, 2], ids=["label", "function"])
 @pytest.mark.parametrize("symbol_section", [1, 0xFFF1], ids=["in-text", "absolute"])
 @pytest.mark.parametrize(
     ("code", "thumb"),
     [("0846 7047", True), ("10b5 10bd", True), ("0100a0e1 1eff2fe1", False), ("10402de9 1080bde8", False)],
 )
-def test_a_hand_made_file_is_known_by_its_returns(tmp_path, code, thumb, symbol_section):
+def test_a_hand_made_file_is_known_by_its_returns(tmp_path, code, thumb, symbol_section, kind):
     path = tmp_path / "f.elf"
-    path.write_bytes(hand_made(bytes.fromhex(code), 0x8000, symbol_section))
+    path.write_bytes(hand_made(bytes.fromhex(code), 0x8000, symbol_section, kind))
     image = load_image(path)
     assert (image.is_thumb(0x8000), image.locate(0x8002).function) == (thumb, "f")
 
