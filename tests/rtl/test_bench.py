@@ -77,7 +77,9 @@ def test_latches_start_at_zero_in_every_trace(capture, tmp_path, core):
 @both_cores
 def test_stubs_calls_and_windows_run_as_in_the_emulator(capture, tmp_path, core):
     source = function(["la t0, kept", "li t1, 77", "sw t1, 0(t0)"], "rv32", "setup", data="kept: .word 0")
-    source += function(["li t3, -1"], "rv32", "before") + function(["nop"], "rv32", "draw")
+    source += function(
+        ["li t3, 2500", "1: addi t3, t3, -1", "bnez t3, 1b", "li t3, -1"], "rv32", "before"
+    ) + function(["nop"], "rv32", "draw")
     source += function(["nop"], "rv32", "fill")
     body = (
         "mv s0, ra; mv s1, a0; mv s2, a1; call draw; mv s3, a0; addi a0, sp, -31; li a1, 7; call fill;"
@@ -97,7 +99,7 @@ def test_stubs_calls_and_windows_run_as_in_the_emulator(capture, tmp_path, core)
         inputs.x = {{ role = "secret", bytes = 4, shares = 2, at = ["a0", "a1"] }}
         outputs.kept = {{ bytes = 4, at = "s5" }}
     """)
-    arrays = capture(path, core)
+    arrays = capture(path, core, 16)
     first, second = shares(arrays)
     assert (total(arrays, "register-file") == weight(first) + weight(first ^ second)).all()
     assert (arrays["output.kept"][:, 0] == 77).all()
