@@ -18,6 +18,7 @@ import numpy as np
 from leaksim import __version__
 from leaksim.errors import LeaksimError
 from leaksim.execute.simulator import Simulator, Worker
+from leaksim.extras import needing
 from leaksim.scale.parcel import Parcel, Reply, work_on
 from leaksim.stats.classes import CLASSES
 from leaksim.stats.feeding import Feeder, Keeper, Portion, add_locally, begin
@@ -39,12 +40,8 @@ def connected(address: str | None) -> Iterator[Cluster | None]:
     if address is None:
         yield None
         return
-    try:
+    with needing("cluster", "--cluster needs Dask"):
         import distributed
-    except ImportError:
-        raise LeaksimError(
-            '--cluster needs Dask. In leaksim\'s folder, run: pip install ".[cluster]"'
-        ) from None
     logging.getLogger("distributed").setLevel(logging.CRITICAL)
     client_of: Any = distributed.Client
     try:

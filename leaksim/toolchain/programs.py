@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 import importlib.util
-import json
 import os
-import shlex
 import shutil
 import subprocess
-import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
 
 from leaksim.errors import LeaksimError
+from leaksim.extras import install_command
 
 _SHOWN_LINES = 30
 _TIME_LIMIT_SECONDS = 600
@@ -43,29 +40,11 @@ def find_zig() -> Path | None:
 def need_zig(purpose: str, alternative: str) -> Path:
     zig = find_zig()
     if zig is None:
-        install = shlex.join([sys.executable, "-m", "pip", "install", _build_extra()])
         raise LeaksimError(
             f"{purpose} needs the ziglang package, which is not installed. "
-            f"Install leaksim's 'build' extra with: {install}\nOr {alternative}."
+            f"Install leaksim's 'build' extra with: {install_command('build')}\nOr {alternative}."
         )
     return zig
-
-
-def _build_extra() -> str:
-    """The requirement for pip. It names where leaksim came from, since no package index has it."""
-    project = Path(__file__).resolve().parents[2]
-    if (project / "pyproject.toml").is_file():
-        return f"{project}[build]"
-    from importlib import metadata
-
-    try:
-        origin = json.loads(metadata.distribution("leaksim").read_text("direct_url.json") or "")
-        url = urlsplit(origin["url"])
-    except (metadata.PackageNotFoundError, ValueError, KeyError):
-        return "PATH/TO/leaksim[build]"
-    if "vcs_info" in origin:
-        return f"leaksim[build] @ {origin['vcs_info']['vcs']}+{url.geturl()}"
-    return f"{unquote(url.path)}[build]" if url.scheme == "file" else f"leaksim[build] @ {url.geturl()}"
 
 
 def compiler_command(chosen: tuple[str, ...] | None, folder: Path) -> tuple[str, ...]:

@@ -117,12 +117,3 @@ def reading(path: Path) -> Iterator[None]:
             raise LeaksimError(f"cannot read {error.filename}: {error.strerror}.") from None
         cause = " ".join(str(error).split()).rstrip(".")[:200] or type(error).__name__
         raise LeaksimError(f"cannot read {path}: it is damaged or cut short ({cause}).") from None
-
-
-@contextmanager
-def extra(package: str, name: str, purpose: str) -> Iterator[None]:
-    """Around the import of an optional package."""
-    try:
-        yield
-    except ImportError:
-        raise LeaksimError(f"{purpose} need {package}. Run: pip install 'leaksim[{name}]'") from None

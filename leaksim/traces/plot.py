@@ -8,13 +8,13 @@ from pathlib import Path
 import numpy as np
 
 from leaksim.errors import LeaksimError
+from leaksim.extras import needing
 from leaksim.output import check_writable, replacing
-from leaksim.traces.arrays import extra
 from leaksim.traces.moments import LARGEST_T, Floats
 from leaksim.traces.tvla import Assessment
 from leaksim.wording import counted, printable
 
-with extra("matplotlib", "plot", "plots"):
+with needing("plot", "plots need matplotlib"):
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 

@@ -14,6 +14,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from leaksim.errors import LeaksimError
+from leaksim.extras import needing
 from leaksim.hil.board.boards import Board
 
 _WRITE_SECONDS = 10
@@ -22,12 +23,8 @@ _SET_PARENT_DEATH_SIGNAL = 1
 
 class SerialLink:
     def __init__(self, port: str, baud: int) -> None:
-        try:
+        with needing("board", "a serial port needs pyserial"):
             import serial
-        except ImportError:
-            raise LeaksimError(
-                "a serial port needs pyserial. Install leaksim's 'board' extra, or run: pip install pyserial"
-            ) from None
         self._name = port
         try:
             self._port = serial.Serial(port, baud, write_timeout=_WRITE_SECONDS, exclusive=True)

@@ -10,12 +10,13 @@ from typing import Any
 
 import numpy as np
 
+from leaksim.extras import needing
 from leaksim.output import replacing
-from leaksim.traces.arrays import Found, Stored, extra, found_with_meta, in_memory, with_fields
+from leaksim.traces.arrays import Found, Stored, found_with_meta, in_memory, with_fields
 from leaksim.traces.formats.npy_bytes import write_rows
 from leaksim.traces.layout import ADDRESS, TRACES, Arrays, Contents
 
-with extra("h5py", "hdf5", "HDF5 files"):
+with needing("hdf5", "HDF5 files need h5py"):
     import h5py
 
 

@@ -12,12 +12,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from leaksim.errors import LeaksimError
+from leaksim.extras import needing
 from leaksim.output import replacing
-from leaksim.traces.arrays import Found, extra, in_memory, rows_in, with_fields
+from leaksim.traces.arrays import Found, in_memory, rows_in, with_fields
 from leaksim.traces.formats.npy_bytes import write_rows
 from leaksim.traces.layout import ADDRESS, STREAM, TRACES, Arrays, Contents
 
-with extra("trsfile", "trs", ".trs files"):
+with needing("trs", ".trs files need trsfile"):
     from trsfile import Header, SampleCoding, TrsEngine
     from trsfile.parametermap import TraceParameterDefinitionMap, TraceSetParameterMap
     from trsfile.traceparameter import IntegerArrayParameter, ParameterType

@@ -13,9 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from leaksim.errors import LeaksimError, suggestion
-from leaksim.traces.arrays import extra
+from leaksim.extras import needing
 
-with extra("pyvcd", "vcd", "VCD files"):
+with needing("vcd", "VCD files need pyvcd"):
     from vcd.reader import Token, TokenKind, VCDParseError, tokenize
 
 CLOCK, TRIGGER, SCOPE = "vcd.clock", "vcd.trigger", "vcd.scope"
