@@ -9,6 +9,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from leaksim.errors import LeaksimError, suggestion
+from leaksim.extras import install_command
 from leaksim.tomlfile import Item, Table, read_toml
 
 FORMAT = 1
@@ -94,8 +95,9 @@ def _package(item: Item) -> Path:
     name = item.text()
     spec = find_spec(name) if name.isidentifier() else None
     if spec is None or not spec.submodule_search_locations:
-        wanted = "'leaksim[rtl]'" if name in ("pythondata_cpu_ibex", "pythondata_cpu_picorv32") else name
-        raise LeaksimError(f"the core's RTL is in the package {name}. Run: pip install {wanted}")
+        is_bundled = name in ("pythondata_cpu_ibex", "pythondata_cpu_picorv32")
+        command = install_command("rtl") if is_bundled else f"pip install {name}"
+        raise LeaksimError(f"the core's RTL is in the package {name}. Run: {command}")
     return Path(next(iter(spec.submodule_search_locations)))
 
 
