@@ -7,6 +7,8 @@ import tempfile
 from pathlib import Path
 from typing import Literal
 
+from leaksim.errors import LeaksimError
+
 _PACKAGE = Path(__file__).resolve().parent
 
 
@@ -27,3 +29,23 @@ def cache_directory() -> Path:
         return Path.home() / ".cache" / "leaksim"
     except RuntimeError:
         return Path(tempfile.mkdtemp(prefix="leaksim-"))
+
+
+def cache_folder(*names: str) -> Path:
+    """A folder in the cache, which is made if it is not there."""
+    folder = cache_directory().joinpath(*names)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise LeaksimError(
+            f"cannot write to {folder}: {error.strerror}. Set LEAKSIM_CACHE to a writable folder."
+        ) from None
+    return folder
+
+
+def seen_from(folder: Path, path: Path) -> str:
+    """The path as a file in that folder would name it."""
+    try:
+        return Path(os.path.relpath(path.resolve(), folder.resolve())).as_posix()
+    except ValueError:  # on different drives
+        return path.resolve().as_posix()

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import argparse
-import json
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from rich.text import Text
 
 from leaksim.cli.console import show
-from leaksim.output import write_text
+from leaksim.output import json_text, write_text
 from leaksim.report.terminal import line
 from leaksim.scenario.records import Scenario
 from leaksim.scenario.resolve import bundled_scenarios
@@ -30,7 +29,7 @@ def execute(arguments: argparse.Namespace) -> int:
             {"name": s.name, "core": _core(s), "description": s.description, "expect": dict(s.expect)}
             for s in scenarios
         ]
-        write_text(arguments.json, json.dumps({"format": FORMAT, "examples": examples}, indent=2) + "\n")
+        write_text(arguments.json, json_text({"format": FORMAT, "examples": examples}))
     show(_listing(scenarios))
     return 0
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import json
 import shutil
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
@@ -17,7 +16,7 @@ from leaksim.leak.files import load_model, model_names
 from leaksim.leak.formulas import Definition
 from leaksim.leak.model import Component, Measure, Model
 from leaksim.leak.plugins import PluginMeasure
-from leaksim.output import write_text
+from leaksim.output import json_text, write_text
 from leaksim.report.terminal import line
 
 FORMAT = 1
@@ -48,7 +47,7 @@ def execute(arguments: argparse.Namespace) -> int:
             "models": [_model_json(name, model) for name, model in models.items()],
             "broken": [{"name": name, "error": error} for name, error in broken.items()],
         }
-        write_text(arguments.json, json.dumps(document, indent=2) + "\n")
+        write_text(arguments.json, json_text(document))
     show(_listing(models, broken) if arguments.model is None else _description(model))
     return 0
 

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 
 from rich.text import Text
 
 from leaksim.estimate.records import Attack, Estimate, ShareLeakage, WordLeakage
+from leaksim.output import json_text
 from leaksim.report.records import Site
 from leaksim.report.sources import place_of
 from leaksim.report.terminal import line
@@ -107,7 +107,7 @@ def to_json(estimate: Estimate) -> str:
         "words": [_word_data(word) for word in estimate.words],
         "notes": estimate.notes,
     }
-    return json.dumps(data, indent=2, allow_nan=False) + "\n"
+    return json_text(data)
 
 
 def _attack_data(attack: Attack) -> dict[str, object]:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import json
 from dataclasses import asdict
 
 from leaksim.load.image import Location
+from leaksim.output import json_text
 from leaksim.report.phrases import headline, notes
 from leaksim.report.records import (
     Anchor,
@@ -27,7 +27,7 @@ def to_json(result: Report | Review) -> str:
     review = result if isinstance(result, Review) else Review((result,))
     runs = [as_data(run) if isinstance(run, Report) else _failure(run) for run in review.runs]
     data = runs[0] if review.only else {"format": FORMAT, "verdict": review.verdict.value, "runs": runs}
-    return json.dumps(data, indent=2, allow_nan=False) + "\n"
+    return json_text(data)
 
 
 def _failure(run: Failure) -> dict[str, object]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -13,6 +12,7 @@ from urllib.parse import quote
 
 from leaksim import __version__
 from leaksim.gate.shapes import digest
+from leaksim.output import json_text
 from leaksim.report import brief
 from leaksim.report.records import Failure, Finding, Report, Review, Site
 from leaksim.report.repository import Repository
@@ -90,7 +90,7 @@ def to_sarif(review: Review) -> str:
         "invocations": [invocation],
         "results": results,
     }
-    return json.dumps({"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}, indent=2) + "\n"
+    return json_text({"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]})
 
 
 def _alike(review: Review) -> list[list[_Seen]]:

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import json
-import os
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from leaksim.errors import LeaksimError
 from leaksim.load.image import Image
+from leaksim.paths import seen_from
 from leaksim.starter import guesses
 from leaksim.starter.guesses import Parameter
 from leaksim.wording import printable
@@ -38,7 +38,7 @@ def draft_scenario(image: Image, folder: Path, entry: str | None = None) -> str:
     lines = [
         "# A starting point, guessed from names. Check each line, then try it with 'leaksim check'.",
         "format = 1",
-        f"elf = {_quoted(_relative(image.path, folder))}",
+        f"elf = {_quoted(seen_from(folder, image.path))}",
         f'# model = "{image.core.model}"   # the default for this file; hw and hd are simpler',
         "",
         f"entry = {_quoted(entry)}",
@@ -129,13 +129,6 @@ def _randomness(
         off = "# " if generators else ""
         yield from ("", "# The code names the STM32's random number generator.", f"{off}[devices]")
         yield from (f"{off}{guesses.STM32_STATUS:#x} = 1", f'{off}{guesses.STM32_DATA:#x} = "random"')
-
-
-def _relative(path: Path, folder: Path) -> str:
-    try:
-        return Path(os.path.relpath(path.resolve(), folder.resolve())).as_posix()
-    except ValueError:  # on different drives
-        return path.resolve().as_posix()
 
 
 def _quoted(text: str) -> str:

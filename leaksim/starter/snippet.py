@@ -43,17 +43,9 @@ def assemble(code: str, core: Core) -> Image:
     lines = [line.strip() for line in code.split("\n")]
     if len(lines) == 1:
         lines = [statement.strip() for statement in _without_comment(lines[0], core.is_arm).split(";")]
-    folder = (
-        paths.cache_directory()
-        / "snippets"
-        / hashlib.sha256(repr((lines, core.name)).encode()).hexdigest()[:16]
+    folder = paths.cache_folder(
+        "snippets", hashlib.sha256(repr((lines, core.name)).encode()).hexdigest()[:16]
     )
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise LeaksimError(
-            f"cannot make {folder}: {error.strerror}. Set LEAKSIM_CACHE to another folder."
-        ) from None
     shown = folder / ENTRY
     write_text(shown, "\n".join([*lines, "(the return that leaksim adds)"]))
     return _with_keystone(lines, core, shown) or _with_compiler(lines, core, shown)

@@ -21,7 +21,7 @@ from leaksim.load.files import load_image
 from leaksim.load.image import Image
 from leaksim.load.limits import read_file
 from leaksim.output import write_text
-from leaksim.paths import cache_directory
+from leaksim.paths import cache_folder
 from leaksim.scenario.records import Recipe, Scenario
 from leaksim.toolchain.build import Build, build
 from leaksim.toolchain.programs import ToolError
@@ -56,13 +56,7 @@ class Room:
 
 def cached_files(texts: Mapping[str, str]) -> Path:
     """A folder that is named after these files, so that builds from them are found again."""
-    folder = cache_directory() / "boards" / hashlib.sha256(repr(texts).encode()).hexdigest()[:24]
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise LeaksimError(
-            f"cannot write to {folder}: {error.strerror}. Set LEAKSIM_CACHE to a writable folder."
-        ) from None
+    folder = cache_folder("boards", hashlib.sha256(repr(texts).encode()).hexdigest()[:24])
     for name, text in texts.items():
         path = folder / name
         if not path.is_file() or path.read_bytes() != text.encode():

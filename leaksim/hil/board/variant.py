@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import json
-import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from leaksim.hil.board.boards import Board
 from leaksim.hil.board.stubs import Pool
+from leaksim.paths import seen_from
 from leaksim.scenario.records import Run, Scenario
 from leaksim.tomlfile import Table
 
@@ -47,10 +47,9 @@ def toml_text(data: Mapping[str, object]) -> str:
 
 
 def _relative(path: Path, folder: Path) -> str:
-    try:
-        return f"./{Path(os.path.relpath(path.resolve(), folder.resolve())).as_posix()}"
-    except ValueError:  # on different drives
-        return path.resolve().as_posix()
+    """With a leading dot, so that a model's file is not taken for a name."""
+    seen = seen_from(folder, path)
+    return seen if Path(seen).is_absolute() else f"./{seen}"
 
 
 def _pairs(table: Mapping[str, object]) -> Iterator[str]:
