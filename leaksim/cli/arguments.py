@@ -10,8 +10,10 @@ from pathlib import Path
 from typing import Any, get_args
 
 from leaksim.cores import CORES
-from leaksim.options import DEFAULT_SEED, EngineName, Options
+from leaksim.options import DEFAULT_SEED, MAX_ORDER, EngineName, Options
 from leaksim.scenario.flags import Flags
+from leaksim.scenario.records import Scenario
+from leaksim.scenario.resolve import resolve
 
 _SUFFIXES = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9}
 
@@ -104,9 +106,7 @@ def add_test(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--traces", type=count, metavar="N", help="in all classes together (default: by order and width)"
     )
-    group.add_argument(
-        "--order", type=count, default=1, metavar="K", help="test every order up to K, at most 3"
-    )
+    add_order(group)
     group.add_argument(
         "--span", type=count, metavar="N", help="higher orders combine points within N instructions"
     )
@@ -115,8 +115,17 @@ def add_test(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_order(group: argparse._ActionsContainer) -> None:
+    text = f"test every order up to K, at most {MAX_ORDER} (default: 1)"
+    group.add_argument("--order", type=count, default=1, metavar="K", help=text)
+
+
 def add_cluster(group: argparse._ArgumentGroup) -> None:
     group.add_argument("--cluster", metavar="ADDRESS", help="run on the workers of this Dask scheduler")
+
+
+def scenario_of(arguments: argparse.Namespace) -> Scenario:
+    return resolve(arguments.target, elf=arguments.elf, flags=flags_of(arguments))
 
 
 def flags_of(arguments: argparse.Namespace) -> Flags:

@@ -16,7 +16,6 @@ from leaksim.report.records import Verdict
 from leaksim.report.sources import place_of
 from leaksim.report.terminal import line
 from leaksim.scenario.records import Content, Pointer, Role, Scalar
-from leaksim.scenario.resolve import resolve
 from leaksim.starter.dry_run import DryRun, Range, dry_run
 from leaksim.wording import counted
 
@@ -34,7 +33,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def execute(arguments: argparse.Namespace) -> int:
     options = Options(**shared.option_values(arguments))
-    scenario = resolve(arguments.target, elf=arguments.elf, flags=shared.flags_of(arguments))
+    scenario = shared.scenario_of(arguments)
     simulator = simulator_for(scenario, options)
     result = dry_run(simulator, options.seed)
     show(_render(simulator, result))

@@ -1,8 +1,9 @@
-"""Output to the terminal: coloured there, plain in a pipe."""
+"""The terminal: output that is coloured there and plain in a pipe, progress, and interruptions."""
 
 from __future__ import annotations
 
 import os
+import signal
 import sys
 import time
 from collections.abc import Iterable, Iterator
@@ -78,3 +79,13 @@ def progress_bar() -> Iterator[OnProgress]:
 def _print_estimate(state: Progress) -> None:
     if state.estimate:
         print(state.estimate, file=sys.stderr)
+
+
+@contextmanager
+def kill_as_interrupt() -> Iterator[None]:
+    """Takes `kill` as Ctrl-C, so that the command can tidy up its files."""
+    earlier = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, earlier)

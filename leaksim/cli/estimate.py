@@ -14,7 +14,6 @@ from leaksim.estimate.api import estimate
 from leaksim.estimate.render import render, to_json
 from leaksim.options import Options
 from leaksim.output import check_writable, write_text
-from leaksim.scenario.resolve import resolve
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -58,7 +57,7 @@ def execute(arguments: argparse.Namespace) -> int:
         check_writable(arguments.json)
         if arguments.report and arguments.json.resolve() == arguments.report.resolve():
             raise LeaksimError(f"--json would replace the report {arguments.report}. Name another file.")
-    scenario = resolve(arguments.target, elf=arguments.elf, flags=shared.flags_of(arguments))
+    scenario = shared.scenario_of(arguments)
     with progress_bar() as progress:
         result = estimate(scenario, options, question, arguments.report, progress)
     if arguments.json:

@@ -10,7 +10,6 @@ from leaksim.cli.console import progress_bar, show
 from leaksim.explain.closeup import closeup
 from leaksim.options import Options, Progress
 from leaksim.report.closeup import render_closeup
-from leaksim.scenario.resolve import resolve
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -28,7 +27,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def execute(arguments: argparse.Namespace) -> int:
     options = Options(**shared.option_values(arguments))
-    scenario = resolve(arguments.target, elf=arguments.elf, flags=shared.flags_of(arguments))
+    scenario = shared.scenario_of(arguments)
     with progress_bar() as progress:
         simulator = simulator_for(scenario, options)
         report = analyse(simulator, options, progress)

@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import argparse
-import signal
-from pathlib import Path
 
 import leaksim
 from leaksim.cli import arguments as shared
-from leaksim.cli.console import progress_bar, show
-from leaksim.cli.trace_flags import add_inputs, named_number, number
+from leaksim.cli.console import kill_as_interrupt, progress_bar, show
+from leaksim.cli.trace_flags import add_inputs, add_output, named_number, number
 from leaksim.report.terminal import line
 from leaksim.traces.export import DEFAULT_BYTES
 from leaksim.traces.records import Written
@@ -18,14 +16,7 @@ from leaksim.wording import counted
 
 def configure(parser: argparse.ArgumentParser) -> None:
     shared.add_target(parser)
-    parser.add_argument(
-        "-o",
-        "--output",
-        type=Path,
-        required=True,
-        metavar="FILE",
-        help="a .npz, .npy, .h5, .ets or .trs file",
-    )
+    add_output(parser)
     shared.add_simulation(parser)
     group = parser.add_argument_group("inputs")
     group.add_argument(
@@ -60,28 +51,24 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    # Taken as Ctrl-C, `kill` leaves no partial file behind.
-    earlier = signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        with progress_bar() as progress:
-            written = leaksim.trace(
-                arguments.target,
-                arguments.output,
-                elf=arguments.elf,
-                flags=shared.flags_of(arguments),
-                inputs=arguments.inputs,
-                hold=dict(arguments.hold),
-                fixed=dict(arguments.fixed),
-                weights=dict(arguments.weight),
-                noise=arguments.noise,
-                samples_per_cycle=arguments.samples_per_cycle,
-                jitter=arguments.jitter,
-                int16=arguments.int16,
-                progress=progress,
-                **shared.option_values(arguments),
-            )
-    finally:
-        signal.signal(signal.SIGTERM, earlier)
+    with kill_as_interrupt(), progress_bar() as progress:
+        written = leaksim.trace(
+            arguments.target,
+            arguments.output,
+            elf=arguments.elf,
+            flags=shared.flags_of(arguments),
+            inputs=arguments.inputs,
+            hold=dict(arguments.hold),
+            fixed=dict(arguments.fixed),
+            weights=dict(arguments.weight),
+            noise=arguments.noise,
+            samples_per_cycle=arguments.samples_per_cycle,
+            jitter=arguments.jitter,
+            int16=arguments.int16,
+            progress=progress,
+            **shared.option_values(arguments),
+        )
+
     show(map(line, _summary(written)))
     return 0
 

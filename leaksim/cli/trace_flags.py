@@ -4,9 +4,15 @@ from __future__ import annotations
 
 import argparse
 import re
+from pathlib import Path
 from typing import get_args
 
 from leaksim.traces.schedule import InputsName
+
+
+def add_output(parser: argparse.ArgumentParser) -> None:
+    text = "a .npz, .npy, .h5, .ets or .trs file"
+    parser.add_argument("-o", "--output", type=Path, required=True, metavar="FILE", help=text)
 
 
 def add_inputs(group: argparse._ArgumentGroup) -> None:

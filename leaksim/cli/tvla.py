@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from leaksim.cli.arguments import count
+from leaksim.cli.arguments import add_order
 from leaksim.cli.console import progress_bar, show
 from leaksim.cli.trace_flags import add_mapping, number
 from leaksim.errors import LeaksimError
@@ -32,9 +32,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="which traces are fixed: an array or file with two values or with the inputs, or 'alternate'",
     )
     add_mapping(parser)
-    parser.add_argument(
-        "--order", type=count, default=1, metavar="K", help="test every order up to K, at most 3"
-    )
+    add_order(parser)
     parser.add_argument("--threshold", type=number, metavar="T", help="a leak is |t| > T (default: 4.5)")
     group = parser.add_argument_group("output")
     group.add_argument("--json", type=Path, metavar="FILE", help="write the verdict, the peaks and t as JSON")

@@ -6,22 +6,19 @@ import argparse
 import os
 import re
 import shlex
-import signal
 import sys
 from collections.abc import Iterator
-from pathlib import Path
 
 from leaksim.analysis import simulator_for
 from leaksim.cli import arguments as shared
-from leaksim.cli.console import progress_bar, show
-from leaksim.cli.trace_flags import add_inputs, number
+from leaksim.cli.console import kill_as_interrupt, progress_bar, show
+from leaksim.cli.trace_flags import add_inputs, add_output, number
 from leaksim.errors import LeaksimError
 from leaksim.hil.board.capture import DEFAULT_TRACES, MAX_SAMPLES, Captured, Order, capture
 from leaksim.hil.board.connect import Wiring
 from leaksim.hil.board.simpleserial import PROTOCOLS
 from leaksim.options import Options
 from leaksim.report.terminal import line
-from leaksim.scenario.resolve import resolve
 from leaksim.wording import counted, printable
 
 _LONGEST_TIMEOUT = 3600
@@ -29,14 +26,7 @@ _LONGEST_TIMEOUT = 3600
 
 def configure(parser: argparse.ArgumentParser) -> None:
     shared.add_target(parser)
-    parser.add_argument(
-        "-o",
-        "--output",
-        type=Path,
-        required=True,
-        metavar="FILE",
-        help="a .npz, .npy, .h5, .ets or .trs file",
-    )
+    add_output(parser)
     parser.add_argument("--restart", action="store_true", help="discard an earlier capture of that name")
     group = parser.add_argument_group("inputs")
     group.add_argument(
@@ -122,10 +112,9 @@ def execute(arguments: argparse.Namespace) -> int:
         samples=arguments.samples,
         restart=arguments.restart,
     )
-    scenario = resolve(arguments.target, elf=arguments.elf, flags=shared.flags_of(arguments))
-    earlier = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    scenario = shared.scenario_of(arguments)
     try:
-        with progress_bar() as progress:
+        with kill_as_interrupt(), progress_bar() as progress:
             captured = capture(simulator_for(scenario, options), wiring, order, progress)
     except KeyboardInterrupt:
         if order.journal.exists():
@@ -134,8 +123,7 @@ def execute(arguments: argparse.Namespace) -> int:
                 file=sys.stderr,
             )
         raise
-    finally:
-        signal.signal(signal.SIGTERM, earlier)
+
     lines = list(_summary(captured))
     if not (arguments.send or arguments.elf):  # or the target alone may not be the whole scenario
         lines.append(f"Next: leaksim hil compare {shlex.join([arguments.target, str(captured.path)])}")

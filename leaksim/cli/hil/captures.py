@@ -16,7 +16,6 @@ from leaksim.execute.simulator import Simulator
 from leaksim.hil.compare.capture import Capture, capture_of
 from leaksim.options import Options
 from leaksim.output import check_writable
-from leaksim.scenario.resolve import resolve
 from leaksim.traces.read import open_traces
 
 
@@ -52,7 +51,7 @@ def check_outputs(arguments: argparse.Namespace, *outputs: Path | None) -> None:
 @contextmanager
 def opened(arguments: argparse.Namespace, *, timeline: bool = False) -> Iterator[Bench]:
     options = Options(**shared.option_values(arguments), timeline=timeline)
-    scenario = resolve(arguments.target, elf=arguments.elf, flags=shared.flags_of(arguments))
+    scenario = shared.scenario_of(arguments)
     with ExitStack() as stack:
         paths = filter(None, (arguments.capture, arguments.score_on))
         files = [stack.enter_context(open_traces(path, dict(arguments.map))) for path in paths]

@@ -16,7 +16,6 @@ from leaksim.hil.rtl.design import Design, bundled_designs, load_design
 from leaksim.hil.rtl.record import Recorded, record
 from leaksim.options import DEFAULT_SEED, Options, Progress
 from leaksim.report.terminal import line
-from leaksim.scenario.resolve import resolve
 from leaksim.traces.schedule import Schedule
 from leaksim.traces.write import check_format
 from leaksim.wording import counted
@@ -45,7 +44,7 @@ def execute(arguments: argparse.Namespace) -> int:
     check_format(arguments.output)
     design = load_design(arguments.design)
     options = Options("hd", traces=arguments.traces, seed=arguments.seed, jobs=arguments.jobs)
-    scenario = resolve(arguments.target, elf=arguments.elf, flags=shared.flags_of(arguments))
+    scenario = shared.scenario_of(arguments)
     simulator = simulator_for(scenario, options)
     held, fixed = dict(arguments.hold), dict(arguments.fixed)
     schedule = Schedule(simulator.harness, options.seed, arguments.inputs, held, fixed)
