@@ -85,7 +85,9 @@ def add_description(parser: argparse.ArgumentParser, title: str, *, of_a_file: b
 
 def add_simulation(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("simulation")
-    group.add_argument("--model", metavar="NAME|FILE", help="the leakage model (default: that of the core)")
+    group.add_argument(
+        "--model", metavar="NAME|FILE", help="the leakage model (default: the scenario's, or else the core's)"
+    )
     for flag, verb in (("--enable", "on"), ("--disable", "off")):
         group.add_argument(
             flag,
@@ -94,21 +96,38 @@ def add_simulation(parser: argparse.ArgumentParser) -> None:
             metavar="COMPONENT",
             help=f"switch a component of the model {verb}",
         )
-    group.add_argument("--seed", type=seed, default=DEFAULT_SEED, metavar="S", help="(default: %(default)s)")
     group.add_argument(
-        "--engine", choices=get_args(EngineName), default="auto", help="both give the same result"
+        "--seed",
+        type=seed,
+        default=DEFAULT_SEED,
+        metavar="S",
+        help="of all randomness (default: %(default)s)",
     )
-    group.add_argument("--jobs", type=count, metavar="J", help="threads (default: all cores)")
+    group.add_argument(
+        "--engine",
+        choices=get_args(EngineName),
+        default="auto",
+        help="all give the same result (default: auto, which is lanes)",
+    )
+    group.add_argument(
+        "--jobs", type=count, metavar="J", help="threads (default: all cores, as memory allows)"
+    )
 
 
 def add_test(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("test")
     group.add_argument(
-        "--traces", type=count, metavar="N", help="in all classes together (default: by order and width)"
+        "--traces",
+        type=count,
+        metavar="N",
+        help="in all classes together (default: the scenario's, or by order and width)",
     )
     add_order(group)
     group.add_argument(
-        "--span", type=count, metavar="N", help="higher orders combine points within N instructions"
+        "--span",
+        type=count,
+        metavar="N",
+        help="higher orders combine points within N instructions (default: 32, or all of a short trace)",
     )
     group.add_argument(
         "--textbook", action="store_true", help="one fixed input against random ones, at |t| > 4.5"

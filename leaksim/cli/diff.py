@@ -13,7 +13,9 @@ _SHOWN_FINDINGS = 50
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.epilog = "Exits with 1 if a finding was added, and with 3 if the new run may have missed one."
+    parser.epilog = (
+        "Exits with 1 if a finding was added and is not waived, or 3 if the new run may have missed one."
+    )
     parser.add_argument("old", type=Path, metavar="OLD", help="the --json report from before the change")
     parser.add_argument("new", type=Path, metavar="NEW", help="the one from after it")
     parser.add_argument("--all", action="store_true", help=f"show more than {_SHOWN_FINDINGS} findings")

@@ -27,7 +27,7 @@ COMMANDS = {
     "trace": "write synthetic traces to a file",
     "tvla": "run the textbook t-test on a file of traces",
     "estimate": "bound the traces that an attack needs, at some noise",
-    "hil": "compare the simulation with a board",
+    "hil": "compare the simulation with a board, or with a core's RTL",
     "diff": "show the findings that a change added and removed",
     "explain": "replay one finding, or show why a line is clean",
     "examples": "list the bundled scenarios",

@@ -24,7 +24,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "file",
         type=Path,
         metavar="FILE",
-        help=".npz, .npy, HDF5, .trs, a ChipWhisperer project, CSV, or a folder of CSV",
+        help=".npz, .npy, HDF5, .trs, a ChipWhisperer project, CSV, VCD, or a folder of CSV or VCD",
     )
     parser.add_argument(
         "--groups",
@@ -33,7 +33,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     add_mapping(parser)
     add_order(parser)
-    parser.add_argument("--threshold", type=number, metavar="T", help="a leak is |t| > T (default: 4.5)")
+    parser.add_argument(
+        "--threshold",
+        type=number,
+        metavar="T",
+        help="a leak is |t| > T (default: 4.5, and beyond what chance gives over so many samples)",
+    )
     group = parser.add_argument_group("output")
     group.add_argument("--json", type=Path, metavar="FILE", help="write the verdict, the peaks and t as JSON")
     group.add_argument("--npy", type=Path, metavar="FILE", help="write t as an array [order, class, sample]")

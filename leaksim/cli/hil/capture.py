@@ -30,7 +30,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--restart", action="store_true", help="discard an earlier capture of that name")
     group = parser.add_argument_group("inputs")
     group.add_argument(
-        "--traces", type=shared.count, default=DEFAULT_TRACES, metavar="N", help="(default: %(default)s)"
+        "--traces",
+        type=shared.count,
+        default=DEFAULT_TRACES,
+        metavar="N",
+        help="in all groups together (default: %(default)s)",
     )
     add_inputs(group)
 
