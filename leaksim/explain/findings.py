@@ -44,10 +44,10 @@ def findings_of(leaks: Leaks, program: Program, classes: Sequence[InputClass]) -
         best = indices[0]
         event, order = event_of(program, probes[best][-1]), len(probes[best])
         input_class = classes[leaks.classes[best]]
-        involved = np.asarray(leaks.secrets[indices].any(axis=0))
         # A leak too weak to attribute may be any secret's.
+        sureness = np.asarray(leaks.secrets[indices].max(axis=0)).tolist()
         secrets = [
-            name for name, hit in zip(input_class.secrets, involved, strict=True) if hit or not involved.any()
+            name for name, sure in zip(input_class.secrets, sureness, strict=True) if sure == max(sureness)
         ]
         sources = dict.fromkeys(source for index in indices for source in _sources(program, probes[index]))
         findings.append(

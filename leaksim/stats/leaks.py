@@ -23,8 +23,8 @@ class Leaks:
     means: NDArray[np.float64]
     """[leak, (fixed, random)]"""
     classes: NDArray[np.int64]
-    secrets: NDArray[np.bool_]
-    """[leak, secret]"""
+    secrets: NDArray[np.uint8]
+    """[leak, secret]: how sure it is that the secret changes the statistic. 0 is no sign, and 2 is certain."""
 
     def __len__(self) -> int:
         return len(self.t)
@@ -41,7 +41,7 @@ class Leaks:
         order = np.lexsort((hashed(self.points[:, :, PROBE]), self.classes, -np.abs(self.t), code))
         starts = np.flatnonzero(np.r_[True, code[order][1:] != code[order][:-1]])
         best = self.select(order[starts])
-        secrets = np.logical_or.reduceat(self.secrets[order], starts)
+        secrets = np.maximum.reduceat(self.secrets[order], starts)
         return Leaks(best.points, best.t, best.means, best.classes, secrets)
 
 

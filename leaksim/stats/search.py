@@ -126,7 +126,7 @@ class Search:
         task: Task,
         hits: Numbers,
         scores: NDArray[np.float64],
-        secrets: NDArray[np.bool_],
+        secrets: NDArray[np.uint8],
         threshold: float,
     ) -> tuple[Leaks, Leaks, Keys]:
         """The folded leaks, the folded declassified results, and the keys that higher orders leave out."""
@@ -165,15 +165,16 @@ class Search:
 
     def _attribute(
         self, tally: Tally, feed: _Feed, input_class: InputClass, leaks: Numbers
-    ) -> NDArray[np.bool_]:
+    ) -> NDArray[np.uint8]:
         """Compares the fixed group, which the tally still holds, with one in which a single secret varies."""
         names = list(input_class.secrets)
-        involved = np.ones((len(leaks), len(names)), np.bool_)
+        involved = np.zeros((len(leaks), len(names)), np.uint8)
         if len(leaks) and len(names) > 1:
             threshold = thresholds.attribution_threshold(involved.size * self.classes)
             for column, name in enumerate(names):
                 feed(1, input_class.varying(name))
-                involved[:, column] = np.abs(tally.scores(leaks)[:, _Z]) > threshold
+                z = np.abs(tally.scores(leaks)[:, _Z])
+                involved[:, column] = np.digitize(z, (thresholds.LIKELY_SECRET, threshold))
         return involved
 
 

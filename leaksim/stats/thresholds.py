@@ -9,6 +9,8 @@ SCREENING_ALPHA = 0.01
 CONFIRMING_ALPHA = 1e-4
 """The chance that fresh traces then repeat a false hit."""
 ATTRIBUTION_ALPHA = 1e-4
+LIKELY_SECRET = 3.0
+"""The |z| that names a secret where none reaches the threshold for that."""
 TEXTBOOK_THRESHOLD = 4.5
 
 ENOUGH_SAMPLES = 100

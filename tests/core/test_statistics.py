@@ -148,3 +148,12 @@ def test_splitting_the_combinations_over_passes_changes_no_finding(tmp_path, mon
     )
     assert "3 passes" in "".join(filter(None, estimates))
     assert split.findings == whole.findings != ()
+
+
+def test_a_borderline_leak_is_not_blamed_on_a_bystander(tmp_path):
+    lines = ["and r4, r1, #0x400", "eor r5, r0, r4", "mov r6, r2"]
+    inputs = {"x": ("secret", "r0 r1"), "y": ("secret", "r2 r3")}
+    path = write_scenario(tmp_path, lines, inputs)
+    reports = [leaksim.run(path, model="hw", traces=16384, seed=seed, jobs=1) for seed in range(6)]
+    named = [finding.secrets for report in reports for finding in report.findings]
+    assert named and set(named) == {("x",)}
