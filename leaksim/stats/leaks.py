@@ -24,7 +24,7 @@ class Leaks:
     """[leak, (fixed, random)]"""
     classes: NDArray[np.int64]
     secrets: NDArray[np.uint8]
-    """[leak, secret]: how sure it is that the secret changes the statistic. 0 is no sign, and 2 is certain."""
+    """[leak, secret]: how sure it is that the secret changes the statistic. From 0, no sign, to 2."""
 
     def __len__(self) -> int:
         return len(self.t)
