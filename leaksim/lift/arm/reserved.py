@@ -7,6 +7,8 @@ from __future__ import annotations
 
 from functools import cache
 
+from leaksim.lift.patterns import bits_marked
+
 _NARROW = (
     "0100 0111 .... .ooo",  # bx, blx
     "1011 0110 011. o...",  # cps
@@ -64,8 +66,6 @@ def breaks_reserved_bits(encoding: int, size: int, thumb: bool) -> bool:
 @cache
 def _rules(size: int, thumb: bool) -> list[tuple[int, ...]]:
     patterns = _ARM if not thumb else _NARROW if size == 2 else _WIDE
-    return [tuple(_where(pattern, symbols) for symbols in ("01", "1", "oi", "i")) for pattern in patterns]
-
-
-def _where(pattern: str, symbols: str) -> int:
-    return int("".join("01"[symbol in symbols] for symbol in pattern.replace(" ", "")), 2)
+    return [
+        tuple(bits_marked(pattern, symbols) for symbols in ("01", "1", "oi", "i")) for pattern in patterns
+    ]

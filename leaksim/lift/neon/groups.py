@@ -8,13 +8,9 @@ from typing import TypeVar
 
 from leaksim.lift.ir import Kind
 from leaksim.lift.neon.encoding import DOUBLE, QUAD, SINGLE, Encoding
+from leaksim.lift.patterns import mask_and_match
 
 Definition = TypeVar("Definition", bound=Callable[..., None])
-
-
-def _mask_and_value(pattern: str) -> tuple[int, int]:
-    mask = int("".join("1" if digit in "01" else "0" for digit in pattern), 2)
-    return mask, int("".join("1" if digit == "1" else "0" for digit in pattern), 2)
 
 
 class Group:
@@ -24,7 +20,7 @@ class Group:
         self, pattern: str, kind: Kind = Kind.VECTOR, prepare: Callable[[Encoding], None] | None = None
     ) -> None:
         self._template = pattern.replace(" ", "").replace("k", "{}")
-        self._mask, self._value = _mask_and_value(pattern.replace(" ", ""))
+        self._mask, self._value = mask_and_match(pattern)
         self._kind = kind
         self._prepare = prepare
         self._definitions: list[tuple[int, int, Callable[[Encoding], None]]] = []
@@ -33,7 +29,7 @@ class Group:
         """Registers a definition for these values of the `k` bits, to be called with these options."""
 
         def register(definition: Definition) -> Definition:
-            mask, value = _mask_and_value(self._template.format(*key.replace(" ", "")))
+            mask, value = mask_and_match(self._template.format(*key.replace(" ", "")))
             self._definitions.append((mask, value, partial(definition, **options)))
             return definition
 

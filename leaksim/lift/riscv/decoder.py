@@ -6,6 +6,7 @@ from collections import defaultdict
 from functools import cache
 from typing import NamedTuple
 
+from leaksim.lift.patterns import mask_and_match
 from leaksim.lift.riscv.encodings import COMPRESSED, WIDE, WIDE_IMMEDIATES, Encoding, Field, Form, Immediate
 
 _OPCODE = 0x7F
@@ -22,11 +23,6 @@ class Decoded(NamedTuple):
     rs1: int
     rs2: int
     immediate: int
-
-
-def mask_and_match(pattern: str) -> tuple[int, int]:
-    bits = pattern.replace(" ", "")
-    return int(bits.replace("0", "1").replace(".", "0"), 2), int(bits.replace(".", "0"), 2)
 
 
 def _by_opcode() -> dict[int, list[tuple[int, int, Encoding]]]:
