@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import json
 import re
 import stat
 import tomllib
@@ -168,6 +169,12 @@ def read_text(path: Path) -> str:
             line = text.count("\n", 0, found.start()) + 1
             raise LeaksimError(f"{path}: line {line} is not UTF-8 text. Save the file as UTF-8.") from None
     return re.sub(r"\r+\n|\r", "\n", text).removesuffix("\x1a")
+
+
+def quoted(text: str) -> str:
+    """A TOML string on one line."""
+    escaped = json.dumps(text, ensure_ascii=False)
+    return "".join(c if c.isprintable() else f"\\U{ord(c):08x}" for c in escaped)
 
 
 def _encoding(data: bytes) -> str:

@@ -59,12 +59,7 @@ class Program:
         self.bind = bind or Binder(model, lambda branch: code.decode(branch.address + branch.size)).bind
         self._ports = ports_of(code.setup.image.core)
         self._blocks: dict[int, list[_native.Instruction]] = {}
-        start = code.setup.start
-        self._driver = next(
-            range(r.address, r.address + r.size)
-            for r in code.setup.regions
-            if 0 <= start - r.address < r.size
-        )
+        self._driver = code.setup.driver
 
     def lift(self, address: int, code: bytes, thumb: bool) -> list[_native.Instruction]:
         with self.code.lock:

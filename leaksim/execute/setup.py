@@ -55,3 +55,9 @@ class Setup:
     instruction_limit: int
     prologue: tuple[int, tuple[int, ...]] | None = None
     """A start address and an input row. They run once, and every trace starts from the memory left."""
+
+    @property
+    def driver(self) -> range:
+        """The addresses of the region in which a trace starts."""
+        regions = (range(region.address, region.address + region.size) for region in self.regions)
+        return next(region for region in regions if self.start in region)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from leaksim.harness.layout import UNUSED, BitMap, Bytes, Gather, Words, inverse, stored_bits
+from leaksim.harness.layout import BitMap, Bytes, Gather, Words, inverse, padded, stored_bits
 from leaksim.harness.names import Names
 from leaksim.harness.placement import place
 from leaksim.lift import registers
@@ -50,7 +50,7 @@ def watch(variable: Checkpoint, names: Names) -> Watch:
     ]
     if len(bases) == len(variable.at) and len(bases) in (1, len(stored)):
         rows = stored.reshape(len(bases), -1)
-        rows = np.pad(rows, ((0, 0), (0, -rows.shape[1] % 32)), constant_values=UNUSED)
+        rows = padded(rows, -rows.shape[1] % 32)
         cells = [(base, offset + n) for base, offset in bases for n in range(0, rows.shape[1] // 8, 4)]
         return Watch(variable, address, (), tuple(cells), rows.ravel())
     placed = place(variable, stored, 0, names)

@@ -11,6 +11,7 @@ from pathlib import Path
 from leaksim.errors import LeaksimError
 from leaksim.output import check_writable, replacing
 from leaksim.report.records import Review
+from leaksim.toolchain.inputs import is_elf
 
 _RENDERERS = {
     "json": "json_report",
@@ -35,9 +36,7 @@ def check_destinations(paths: Mapping[str, Path]) -> None:
 
 def _is_firmware(path: Path) -> bool:
     with suppress(OSError):
-        if path.is_file():
-            with path.open("rb") as file:
-                return file.read(4) == b"\x7fELF"
+        return path.is_file() and is_elf(path)
     return False
 
 

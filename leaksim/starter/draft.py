@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -12,7 +11,7 @@ from leaksim.load.image import Image
 from leaksim.paths import seen_from
 from leaksim.starter import guesses
 from leaksim.starter.guesses import Parameter
-from leaksim.wording import printable
+from leaksim.tomlfile import quoted
 
 _GUESSED_BYTES = 16
 _SCRATCH_BYTES = 256
@@ -38,11 +37,11 @@ def draft_scenario(image: Image, folder: Path, entry: str | None = None) -> str:
     lines = [
         "# A starting point, guessed from names. Check each line, then try it with 'leaksim check'.",
         "format = 1",
-        f"elf = {_quoted(seen_from(folder, image.path))}",
+        f"elf = {quoted(seen_from(folder, image.path))}",
         f'# model = "{image.core.model}"   # the default for this file; hw and hd are simpler',
         "",
-        f"entry = {_quoted(entry)}",
-        *(f"# entry = {_quoted(other)}" for other in entries if other != entry),
+        f"entry = {quoted(entry)}",
+        *(f"# entry = {quoted(other)}" for other in entries if other != entry),
         *(_arguments(parameters[entry]) if parameters.get(entry) else _registers(image)),
         *_variables(image),
         *_randomness(image, generators, parameters),
@@ -86,14 +85,14 @@ def _arguments(parameters: Sequence[Parameter]) -> Iterator[str]:
         reference = f"{stem}.share{family.index(name)}" if shared else name
         if parameter.is_pointer and _OUTPUT.search(name):
             buffers.append(f"{name} = {size or _SCRATCH_BYTES}")
-            arguments.append(_quoted(name))
+            arguments.append(quoted(name))
         elif not parameter.is_pointer and (_COUNT.search(name) or size not in (1, 2, 4, 8)):
             arguments.append("{ u64 = 1 }" if size == 8 else "1")
         else:
             shares = len(family) if shared else 2 if parameter.is_pointer and role == "secret" else 1
             each = size if size and (shared or not parameter.is_pointer) else -(-(size or 0) // shares)
             inputs[stem if shared else name] = (role, each or _GUESSED_BYTES, shares)
-            arguments.append(_quoted(reference if parameter.is_pointer else f"*{reference}"))
+            arguments.append(quoted(reference if parameter.is_pointer else f"*{reference}"))
     yield f"args = [{', '.join(arguments)}]   # {', '.join(parameter.name for parameter in parameters)}"
     for name, (role, each, shares) in inputs.items():
         yield from _input(name, role, each, shares)
@@ -112,7 +111,7 @@ def _input(name: str, role: str, size: int, shares: int) -> Iterator[str]:
 def _variables(image: Image) -> Iterator[str]:
     if variables := guesses.likely_variables(image):
         yield from ("", "# Variables that may hold an input:")
-        yield from (f"# at = {_quoted(v.name)}" + f"   # {v.size} bytes" * bool(v.size) for v in variables)
+        yield from (f"# at = {quoted(v.name)}" + f"   # {v.size} bytes" * bool(v.size) for v in variables)
 
 
 def _randomness(
@@ -123,15 +122,9 @@ def _randomness(
     for name in generators:
         pointers = [parameter.is_pointer for parameter in parameters.get(name, ())]
         fills = pointers == [True, False] if name in parameters else re.search("bytes|fill|buf", name)
-        yield f'{_quoted(name)} = "{"rand" if name == "rand" else "fill" if fills else "random"}"'
+        yield f'{quoted(name)} = "{"rand" if name == "rand" else "fill" if fills else "random"}"'
     if guesses.uses_stm32_generator(image):
         # Behind a stub the generator is never read, and would count as dead randomness.
         off = "# " if generators else ""
         yield from ("", "# The code names the STM32's random number generator.", f"{off}[devices]")
         yield from (f"{off}{guesses.STM32_STATUS:#x} = 1", f'{off}{guesses.STM32_DATA:#x} = "random"')
-
-
-def _quoted(text: str) -> str:
-    """A TOML string on one line."""
-    escaped = json.dumps(text, ensure_ascii=False)
-    return "".join(c if printable(c) == c else f"\\U{ord(c):08x}" for c in escaped)

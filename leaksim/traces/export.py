@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from leaksim.errors import LeaksimError
+from leaksim.execute.program import Program
 from leaksim.execute.simulator import Simulator, Worker, available_cores
 from leaksim.explain.findings import site_of
 from leaksim.harness.harness import Harness
@@ -60,6 +61,18 @@ class Columns:
         return Columns(
             max(self.width, other.width), self.address if same else None, self.visited | other.visited
         )
+
+
+def usual_traces(harness: Harness) -> int:
+    """As many as `run` takes at the first order, for probes of one word."""
+    return harness.scenario.traces or GROUPS * default_group_size(1, 1)
+
+
+def listing_of(program: Program, addresses: Iterable[int]) -> dict[int, Listed]:
+    sites = (site_of(program, address) for address in sorted(addresses))
+    return {
+        s.address: Listed(s.instruction, s.location.function, s.location.file, s.location.line) for s in sites
+    }
 
 
 class _PathsVary(Exception):
@@ -114,7 +127,7 @@ class Exporter:
     ) -> _Result:
         columns = self._columns(self._pilot)
         row_bytes = self._row_bytes(columns)
-        usual = self._simulator.harness.scenario.traces or GROUPS * default_group_size(1, 1)
+        usual = usual_traces(self._simulator.harness)
         count = options.traces or min(usual, max(DEFAULT_BYTES // row_bytes // GROUPS, 1) * GROUPS)
         check(count, row_bytes)
 
@@ -211,13 +224,7 @@ class Exporter:
             "jitter": signal.jitter,
             "scale": self._scale or 1.0,
         }
-        sites = (site_of(self._simulator.program, address) for address in sorted(columns.visited))
-        listing = {
-            site.address: Listed(
-                site.instruction, site.location.function, site.location.file, site.location.line
-            )
-            for site in sites
-        }
+        listing = listing_of(self._simulator.program, columns.visited)
         return replace(self._schedule.describe({"synthesis": synthesis}), instructions=listing)
 
 

@@ -12,7 +12,6 @@ from leaksim.traces import layout
 from leaksim.traces.read import TraceFile
 from leaksim.wording import counted
 
-_MOST_CLASSES = 256
 _SMALLEST_FIXED_SHARE = 0.1
 _FIXED_WORDS = ("fixed", "fix", "f", "true", "yes", "1")
 _RANDOM_WORDS = ("random", "rand", "rnd", "r", "false", "no", "0")
@@ -43,9 +42,9 @@ def groups_of(file: TraceFile) -> Groups:
     if values.dtype == np.uint8 and values.shape[1] == 1 and values.max() < len(known):
         return Groups(known, values[:, 0], fixed)
     distinct, classes = np.unique(values[:, 0], return_inverse=True)
-    if values.shape[1] != 1 or len(distinct) > _MOST_CLASSES:
+    if values.shape[1] != 1 or len(distinct) > layout.MOST_CLASSES:
         raise LeaksimError(
-            f"{file.path}: 'class' must have one of at most {_MOST_CLASSES} values for each trace."
+            f"{file.path}: 'class' must have one of at most {layout.MOST_CLASSES} values for each trace."
         )
     return Groups(tuple(f"class {value}" for value in distinct.tolist()), classes.astype(np.uint8), fixed)
 

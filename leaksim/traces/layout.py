@@ -28,6 +28,8 @@ INPUT, SHARES, STREAM, OUTPUT = "input.", "shares.", "stream.", "output."
 TOGGLES = "toggles."
 """In an RTL simulation, the prefix of each group of signals. They add up to `traces`."""
 
+MOST_CLASSES = 256
+"""`class` is one byte."""
 PADDING = 0
 """The address of a column in which no instruction runs."""
 

@@ -11,7 +11,7 @@ from leaksim.hil.board.boards import Board
 from leaksim.hil.board.stubs import Pool
 from leaksim.paths import seen_from
 from leaksim.scenario.records import Run, Scenario
-from leaksim.tomlfile import Table
+from leaksim.tomlfile import Table, quoted
 
 _DROPPED = ("elf", "build", "base", "stubs", "expect", "matrix", "stack", "python", "model", "format")
 _SMALLEST_ADDRESS = 0x1_0000
@@ -67,4 +67,4 @@ def _value(value: object) -> str:
         return f"[{', '.join(map(_value, value))}]"
     if isinstance(value, int) and value >= _SMALLEST_ADDRESS:
         return f"{value:#x}"
-    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
+    return quoted(value) if isinstance(value, str) else json.dumps(value)

@@ -18,7 +18,6 @@ from leaksim.traces.read import TraceFile
 from leaksim.traces.replay import batch_of
 
 POWER = "power"
-_MOST_CLASSES = 256
 _CHUNK_VALUES = 1 << 21
 _CHUNK_TRACES = (32, 2048)
 
@@ -101,7 +100,9 @@ def _groups(file: TraceFile, start: int, stop: int) -> Indices | None:
     if layout.FIXED not in file.arrays:
         return None
     is_fixed = _labels(file, layout.FIXED, start, stop, 2)
-    classes = _labels(file, layout.CLASS, start, stop, _MOST_CLASSES) if layout.CLASS in file.arrays else 0
+    classes = (
+        _labels(file, layout.CLASS, start, stop, layout.MOST_CLASSES) if layout.CLASS in file.arrays else 0
+    )
     return 2 * classes + 1 - is_fixed
 
 

@@ -13,16 +13,15 @@ from numpy.typing import NDArray
 
 from leaksim.errors import LeaksimError
 from leaksim.execute.simulator import Worker, available_cores
-from leaksim.explain.findings import site_of
 from leaksim.hil.rtl.bench import Activity, Bench
 from leaksim.hil.rtl.blame import OUTSIDE, shared, widest
 from leaksim.hil.rtl.channels import ADDRESS, DETAILS, FORMAT, STEP
 from leaksim.options import OnProgress, Progress
 from leaksim.stats.classes import GROUPS
-from leaksim.stats.thresholds import FEWEST_TRACES, default_group_size
+from leaksim.stats.thresholds import FEWEST_TRACES
 from leaksim.traces import layout
-from leaksim.traces.export import DEFAULT_BYTES
-from leaksim.traces.layout import Arrays, Contents, Description, Listed
+from leaksim.traces.export import DEFAULT_BYTES, listing_of, usual_traces
+from leaksim.traces.layout import Arrays, Contents, Description
 from leaksim.traces.schedule import Drawn, Schedule, replay_arrays
 from leaksim.traces.write import check_room, write_traces
 
@@ -61,7 +60,7 @@ def record(
 ) -> Recorded:
     harness = bench.simulator.harness
     row_bytes = _cycles(bench, schedule) * (len(bench.design.groups) + 2)
-    usual = harness.scenario.traces or GROUPS * default_group_size(1, 1)
+    usual = usual_traces(harness)
     count = traces or min(usual, max(DEFAULT_BYTES // row_bytes // GROUPS, FEWEST_TRACES[1]) * GROUPS)
     check_room(path, count, 2 * row_bytes)
     try:
@@ -144,11 +143,7 @@ class _Spool:
             "stages": stages,
             "cycles": self.widths.tolist(),
         }
-        sites = (site_of(program, at) for at in sorted(self._visited) if at in program.bound)
-        listing = {
-            s.address: Listed(s.instruction, s.location.function, s.location.file, s.location.line)
-            for s in sites
-        }
+        listing = listing_of(program, self._visited & program.bound.keys())
         return replace(schedule.describe({DETAILS: details, "simulated": True}), instructions=listing)
 
     def _padded(self, fill: int) -> NDArray[Any]:

@@ -57,7 +57,7 @@ class Scribe:
     def __init__(self, simulator: Simulator) -> None:
         setup = simulator.harness.setup
         self._harness = simulator.harness
-        self._driver = next(r for r in setup.regions if 0 <= setup.start - r.address < r.size)
+        self._driver = setup.driver
         self.device_pages = sorted({device.address // PAGE * PAGE for device in setup.devices})
         self.stubs = [address for address in setup.harness if self._place(address) is Place.STUB]
         self.simulator = Simulator(
@@ -78,7 +78,7 @@ class Scribe:
     def _place(self, address: int) -> Place:
         if address not in self._harness.setup.harness:
             return Place.FIRMWARE
-        if not 0 <= address - self._driver.address < self._driver.size:
+        if address not in self._driver:
             return Place.STUB
         return Place.DRIVER if self._harness.describe(address) == "harness" else Place.STUB_BODY
 
