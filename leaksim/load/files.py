@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from leaksim.cores import CORES, Core, Family
 from leaksim.errors import LeaksimError
-from leaksim.load.attributes import detect_core, uses_hard_float
+from leaksim.load.attributes import detect_core
 from leaksim.load.dwarf import DebugInfo
 from leaksim.load.elf import ElfFile
 from leaksim.load.firmware import Firmware
@@ -42,11 +41,7 @@ def load_image(
         elf = ElfFile(path, data)
         core = core or detect_core(elf)
         elf.check_core(core)
-        if elf.is_object:
-            return replace(
-                _from_elf(_link(elf, core, keep), digest, core, path), hard_float=uses_hard_float(elf)
-            )
-        return _from_elf(elf, digest, core, path)
+        return _from_elf(_link(elf, core, keep) if elf.is_object else elf, digest, core, path)
 
     for magic, what in _NOT_IMAGES.items():
         if data.startswith(magic):
@@ -88,7 +83,7 @@ def _from_elf(elf: ElfFile, digest: str, core: Core, path: Path) -> Firmware:
             f"{path} holds no code. If the linker removed it all as unused, "
             "name the entry function to it (-Wl,-e,NAME)."
         )
-    return Firmware(path, digest, core, segments, table, uses_hard_float(elf), DebugInfo(elf, table))
+    return Firmware(path, digest, core, segments, table, DebugInfo(elf, table))
 
 
 def _from_pieces(path: Path, digest: str, core: Core, pieces: Sequence[tuple[int, bytes]]) -> Firmware:

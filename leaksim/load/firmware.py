@@ -24,7 +24,6 @@ class Firmware:
     core: Core
     segments: tuple[Segment, ...] = field(repr=False)
     table: SymbolTable = field(repr=False)
-    hard_float: bool = False
     debug: DebugInfo | None = field(default=None, repr=False)
 
     @property

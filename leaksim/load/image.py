@@ -61,10 +61,6 @@ class Image(Protocol):
     @property
     def symbols(self) -> Mapping[str, Symbol]: ...
 
-    @property
-    def hard_float(self) -> bool:
-        """Whether the ABI passes vectors in vector registers."""
-
     def symbol(self, name: str) -> Symbol:
         """Raises `LeaksimError` for a name that is unknown (offering the nearest) or ambiguous."""
 

@@ -118,7 +118,6 @@ class _Assembled:
     core: Core
     code: bytes
     lines: dict[int, int]
-    hard_float: bool = False
 
     @property
     def sha256(self) -> str:

@@ -27,18 +27,6 @@ def batch_of(file: TraceFile, harness: Harness, start: int = 0, stop: int | None
     return harness.replay(shares, {name: _keys(file, name, start, stop) for name in scenario.hooked})
 
 
-def outputs_of(
-    file: TraceFile, harness: Harness, start: int = 0, stop: int | None = None
-) -> dict[str, Bytes]:
-    """Those outputs that the file has, in the form of `Harness.decode`."""
-    outputs = {}
-    for variable in harness.scenario.outputs:
-        shadowed = any(other.name == variable.name for other in harness.scenario.inputs)
-        if name := _first_of(file, layout.OUTPUT + variable.name, *([] if shadowed else [variable.name])):
-            outputs[variable.name] = _bytes(file, name, start, stop, (variable.bytes,))
-    return outputs
-
-
 def _check_mapping(file: TraceFile, harness: Harness) -> None:
     scenario = harness.scenario
     inputs, outputs = [v.name for v in scenario.inputs], [v.name for v in scenario.outputs]

@@ -10,6 +10,8 @@ from support.firmware import build_elf, build_function, compile_object, function
 
 from leaksim.cores import CORES
 from leaksim.errors import LeaksimError
+from leaksim.load.attributes import uses_hard_float
+from leaksim.load.elf import ElfFile
 from leaksim.load.files import load_image
 from leaksim.load.image import Segment
 from leaksim.load.limits import FILE_LIMIT
@@ -86,7 +88,8 @@ def test_arm_and_thumb_state_without_symbol_types(tmp_path):
 def test_the_core_comes_from_the_attributes(tmp_path, flags, core, hard_float, gcc):
     more = {"flags": flags.split(), "compiler": gcc_for(core) if gcc else None}
     image = load_image(build_elf(tmp_path, "void f(void) {}", "cortex-m0", suffix=".c", **more))
-    assert (image.core.name, image.hard_float) == (core, hard_float)
+    elf = ElfFile(image.path, image.path.read_bytes())
+    assert (image.core.name, uses_hard_float(elf)) == (core, hard_float)
 
 
 @pytest.mark.parametrize("flags", [(), ("-Wl,-s",)], ids=["symbols", "stripped"])

@@ -21,7 +21,7 @@ from leaksim.scenario.resolve import resolve
 from leaksim.traces import export
 from leaksim.traces.groups import groups_of
 from leaksim.traces.read import open_traces
-from leaksim.traces.replay import batch_of, outputs_of
+from leaksim.traces.replay import batch_of
 
 SUFFIXES = [".npz", ".npy", ".h5", ".trs"]
 OPTIONS = {"traces": 100, "noise": 1, "jobs": 1}
@@ -89,7 +89,7 @@ def test_round_trip(scenario, tmp_path, monkeypatch, suffix, more):
         batch = batch_of(file, harness, 10, 20)
         assert np.array_equal(batch.shares["x"], expected.shares["x"][10:20])
         assert np.array_equal(batch.keys["0x50060808"], expected.streams["0x50060808"][10:20])
-        assert np.array_equal(outputs_of(file, harness)["sum"], expected.outputs["sum"])
+        assert np.array_equal(file.read("output.sum"), expected.outputs["sum"])
         assert np.array_equal(groups_of(file).classes, expected.classes)
 
 

@@ -7,14 +7,23 @@ from functools import cache
 from leaksim.cores import Core, Family
 
 # These register their definitions.
-from leaksim.lift.arm import atomic, bits, branches, data, memory, multiply, parallel, saturate, system
+from leaksim.lift.arm import (  # noqa: F401
+    atomic,
+    bits,
+    branches,
+    data,
+    memory,
+    multiply,
+    parallel,
+    saturate,
+    system,
+)
 from leaksim.lift.arm.context import DEFINITIONS, FLAGS, Context
 from leaksim.lift.arm.decoder import ALWAYS, CONDITIONS, Decoded, decode, encoding_of, in_detail, size_of
 from leaksim.lift.arm.reserved import breaks_reserved_bits
 from leaksim.lift.builder import Builder
 from leaksim.lift.ir import Flow, Instruction, Kind, LiftError, Op
 
-FAMILIES = (atomic, bits, branches, data, memory, multiply, parallel, saturate, system)
 _WIDE_IN_ARMV6M = ("bl", "mrs", "msr", "dmb", "dsb", "isb", "udf")
 
 

@@ -31,10 +31,10 @@ def shift_by_register(c: Context, value: Value, name: str, by: Value, carry_out:
     return shifted, c.op(Op.SELECT, amount, _with_carry(c, one_short, 31 if name == "lsl" else 0), FLAGS)
 
 
-def shifted_register(c: Context, number: int, allow_pc: bool = False) -> Value:
+def shifted_register(c: Context, number: int) -> Value:
     """The second operand after any shift by a constant, for an instruction that takes no carry from it."""
     c.tags.add(Tag.REGISTER)
-    value = c.source(Role.SECOND, number, allow_pc)
+    value = c.source(Role.SECOND, number)
     return shift_by_constant(c, value, c.shift, False)[0] if c.shift else value
 
 
