@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import subprocess
 import sys
 import time
@@ -52,12 +51,9 @@ def speed(target: str | Path, model: str, engine: EngineName, order: int = 1) ->
 
 def command(*words: object) -> Cost:
     """The cost of a leaksim command, which must reach a verdict."""
-    started = time.perf_counter()
     arguments = [sys.executable, "-m", "leaksim", *map(str, words)]
-    with subprocess.Popen(arguments, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
-        _, status, usage = os.wait4(process.pid, 0)
-        process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode not in (0, 1, 3):
+    launch = [sys.executable, str(Path(__file__).with_name("launcher.py")), *arguments]
+    code, seconds, cpu_seconds, peak = map(float, subprocess.check_output(launch).split())
+    if code not in (0, 1, 3):
         raise SystemExit(f"failed: {' '.join(arguments)}")
-    kilobytes = usage.ru_maxrss / (1024 if sys.platform == "darwin" else 1)
-    return Cost(time.perf_counter() - started, usage.ru_utime + usage.ru_stime, kilobytes * 1024 / 1e6)
+    return Cost(seconds, cpu_seconds, peak / 1e6)

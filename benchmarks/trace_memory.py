@@ -3,21 +3,10 @@
 from __future__ import annotations
 
 import argparse
-import os
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
-
-def measured(*words: object) -> tuple[float, float]:
-    """The peak memory of a command in MB, and its CPU seconds."""
-    command = [sys.executable, "-m", "leaksim", *map(str, words)]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
-        _, status, usage = os.wait4(process.pid, 0)
-    if os.waitstatus_to_exitcode(status) not in (0, 1, 3):
-        sys.exit(f"leaksim {words[0]} failed")
-    return usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3), usage.ru_utime + usage.ru_stime
+from benchmarks.measure import command
 
 
 def main() -> None:
@@ -31,26 +20,15 @@ def main() -> None:
     for suffix in arguments.formats:
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder) / f"traces.{suffix}"
-            trace = (
-                "trace",
-                arguments.scenario,
-                "-o",
-                path,
-                "--noise",
-                1,
-                "--int16",
-                "--jobs",
-                1,
-                "--traces",
-            )
-            measured(*trace, 1)  # builds the firmware
+            trace = ("trace", arguments.scenario, "-o", path, "--noise", 1, "--int16", "--jobs", 1)
+            command(*trace, "--traces", 1)  # builds the firmware
             small, large = (
-                (measured(*trace, traces), measured("tvla", path), path.stat().st_size)
+                (command(*trace, "--traces", traces), command("tvla", path), path.stat().st_size)
                 for traces in (arguments.traces, 10 * arguments.traces)
             )
         for name, few, many in (("trace", small[0], large[0]), ("tvla", small[1], large[1])):
-            cost = (many[1] - few[1]) / (large[2] - small[2]) * 1e9
-            peaks = f"{few[0]:.0f} | {many[0]:.0f} | {many[0] / few[0]:.2f}"
+            cost = (many.cpu_seconds - few.cpu_seconds) / (large[2] - small[2]) * 1e9
+            peaks = f"{few.megabytes:.0f} | {many.megabytes:.0f} | {many.megabytes / few.megabytes:.2f}"
             print(f"| `{name}` | .{suffix} | {peaks} | {cost:.1f} |")
 
 
