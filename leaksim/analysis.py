@@ -46,14 +46,21 @@ def simulator_for(scenario: Scenario, options: Options, image: Image | None = No
     return Simulator(harness, model.switched({**switches, **options.components}), options.engine)
 
 
-def analyse(simulator: Simulator, options: Options, progress: OnProgress | None = None) -> Report:
+def analyse(
+    simulator: Simulator,
+    options: Options,
+    progress: OnProgress | None = None,
+    judge: Callable[[Report], Report] | None = None,
+) -> Report:
+    """`judge` sets accepted findings aside, so that the others are explained first."""
     with connected(options.cluster) as cluster:
         report = _Analysis(simulator, options, progress or (lambda _: None), cluster).report()
     if report.engines.mismatches and simulator.engine != "unicorn":
         # Only the compared lanes were corrected, so the reference engine has to do it all.
-        return analyse(Simulator(simulator.harness, simulator.model, "unicorn", simulator), options, progress)
-    report = annotated(report, simulator, options)
-    return replace(report, findings=tuple(anchored(report.findings, simulator.program)))
+        reference = Simulator(simulator.harness, simulator.model, "unicorn", simulator)
+        return analyse(reference, options, progress, judge)
+    report = replace(report, findings=tuple(anchored(report.findings, simulator.program)))
+    return annotated(judge(report) if judge else report, simulator, options)
 
 
 def planned_traces(simulator: Simulator, options: Options, seen: Survey) -> int:

@@ -2,24 +2,37 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from leaksim.errors import LeaksimError
 from leaksim.execute.simulator import Simulator
+from leaksim.explain.bodies import MacroLines
 from leaksim.explain.checkpoints import missed_checkpoints
 from leaksim.explain.explanations import explained
 from leaksim.explain.reduction import order_reductions
 from leaksim.options import Options
-from leaksim.report.records import Notice, Report
+from leaksim.report.records import Finding, Notice, Report
 from leaksim.stats.classes import input_classes
 
 
 def annotated(report: Report, simulator: Simulator, options: Options) -> Report:
     classes = input_classes(simulator.harness.scenario, options.seed, textbook=options.textbook)
+    macro_lines = MacroLines(simulator.program)
+    report = _with_leaks(report, [replace(f, site=macro_lines.added_to(f.site)) for f in report.leaks])
+    accepted = (*report.baselined, *report.waived)
     try:
-        report = replace(report, findings=tuple(explained(report.findings, simulator, classes)))
+        report = _with_leaks(report, explained(report.findings, simulator, classes, accepted))
         notices = [*order_reductions(simulator), *missed_checkpoints(simulator)]
     except LeaksimError as error:
         # These are other traces than the test's, with other public inputs.
         notices = [Notice("unexplained", f"a trace that was run to name values failed: {error}")]
     return replace(report, warnings=(*report.warnings, *notices))
+
+
+def _with_leaks(report: Report, leaks: Sequence[Finding]) -> Report:
+    """They are in the order of `Report.leaks`."""
+    new, known = len(report.findings), len(report.findings) + len(report.baselined)
+    return replace(
+        report, findings=tuple(leaks[:new]), baselined=tuple(leaks[new:known]), waived=tuple(leaks[known:])
+    )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Sequence
+from functools import cache, partial
 
 import numpy as np
 
@@ -10,8 +11,10 @@ from leaksim import _native
 from leaksim.execute.simulator import Simulator
 from leaksim.explain import formulas
 from leaksim.explain.checkpoints import Visits
+from leaksim.explain.expressions import Expression
 from leaksim.explain.formulas import Formula, Namer, Source
 from leaksim.explain.gf2 import Flags, varying_bits
+from leaksim.explain.producers import Producers
 from leaksim.explain.replay import ANYTHING, Path, replay
 from leaksim.harness.inputs import Batch
 from leaksim.harness.layout import Words
@@ -62,6 +65,11 @@ class Evidence:
         self._visits = Visits(simulator, path, rows, steps)
         self._namers: dict[tuple[bytes, tuple[Source, ...]], Namer] = {}
         self._solved = 0
+        sources: dict[int, set[int]] = {step: set() for step in steps}
+        for probe in self.columns:
+            sources[probe.step].add(probe.source)
+        # It takes a replay of its own, which linear values do not need.
+        self._producers = cache(partial(Producers, simulator, path, rows, sources))
 
     def formulas(self, words: Words, present: Flags, step: int) -> tuple[Formula, ...] | None:
         """One for each word of [word, trace], unless any has none."""
@@ -71,6 +79,18 @@ class Evidence:
             if namer is None or (formula := namer.formula(word)) is None:
                 return None
             found.append(formula)
+        return tuple(found)
+
+    def expressions(self, words: Words, present: Flags, step: int) -> tuple[Expression, ...] | None:
+        """Like `formulas`, but a word may also be a few operations on formulas."""
+        if (namer := self._namer(present, step)) is None:
+            return None
+        found = []
+        for word in words:
+            name = namer.formula(word) or self._producers().expression(word, present, namer)
+            if name is None:
+                return None
+            found.append(name)
         return tuple(found)
 
     def why_unnamed(self, present: Flags, step: int) -> str:

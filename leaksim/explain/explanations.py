@@ -12,10 +12,13 @@ import numpy as np
 
 from leaksim.execute.recording import NOBODY
 from leaksim.execute.simulator import Simulator
+from leaksim.explain.bodies import MacroLines
 from leaksim.explain.evidence import Evidence, most_classes
+from leaksim.explain.expressions import Expression, exposed_product, leaves
 from leaksim.explain.findings import site_of
 from leaksim.explain.formulas import UNSHARED, Formula
 from leaksim.explain.gf2 import Flags
+from leaksim.explain.masks import common_mask
 from leaksim.explain.places import new_place, old_place
 from leaksim.explain.replay import Column, Path, event_of, recorded_as, usual_path
 from leaksim.explain.spelling import Speller
@@ -31,23 +34,39 @@ _MOST_TERMS = 400_000
 
 
 class Sample(NamedTuple):
-    """A probe's values in every trace, and their formulas."""
+    """A probe's values in every trace, and their names."""
 
     probe: Probe
     column: Column
-    new: tuple[Formula, ...] | None
-    old: tuple[Formula, ...] | None
+    new: tuple[Expression, ...] | None
+    old: tuple[Expression, ...] | None
 
     @property
     def formulas(self) -> tuple[Formula, ...]:
-        return (*(self.new or ()), *(self.old or ()))
+        return (*_leaves(self.new), *_leaves(self.old))
+
+
+def _leaves(words: Sequence[Expression] | None) -> list[Formula]:
+    return [leaf for word in words or () for leaf in leaves(word)]
+
+
+def _linear(words: Sequence[Expression] | None) -> list[Formula]:
+    """Empty unless all are."""
+    return _leaves(words) if all(isinstance(word, Formula) for word in words or ()) else []
 
 
 def explained(
-    findings: Sequence[Finding], simulator: Simulator, classes: Sequence[InputClass]
+    findings: Sequence[Finding],
+    simulator: Simulator,
+    classes: Sequence[InputClass],
+    accepted: Sequence[Finding] = (),
 ) -> list[Finding]:
-    """The findings in the same order, of which those that a reader meets first have their explanation."""
-    first = in_reading_order(findings)[:MOST_EXPLAINED]
+    """The findings in the same order, of which those that a reader meets first have their explanation.
+
+    Those that are `accepted` come last, both in the result and in their claim to an explanation.
+    """
+    first = [*in_reading_order(findings), *in_reading_order(accepted)][:MOST_EXPLAINED]
+    findings = [*findings, *accepted]
     used = list(dict.fromkeys(finding.witness.input_class for finding in first))[: most_classes(simulator)]
     if not (first := [finding for finding in first if finding.witness.input_class in used]):
         return list(findings)
@@ -87,6 +106,7 @@ class Explainer:
         self._harness = simulator.harness
         self._program = simulator.program
         self._evidence = evidence
+        self._macro_lines = MacroLines(simulator.program)
         self.terms = 0
 
     def explain(self, probes: Sequence[Probe], input_class: int) -> Explanation | None:
@@ -103,7 +123,7 @@ class Explainer:
             total[: len(sample.column.new)] ^= sample.column.change * present
         masks = [evidence.unmasked(word, present, input_class) for word in total]
         exposed = self._exposed(samples, total, masks, present)
-        speller = Speller([*(f for sample in samples for f in sample.formulas), *(exposed or ())])
+        speller = Speller([*(f for sample in samples for f in sample.formulas), *_leaves(exposed)])
         unnamed = [sample for sample in samples if sample.new is None or sample.old is None]
         return Explanation(
             tuple(self.point(sample, speller, int(present.argmax())) for sample in samples),
@@ -113,6 +133,7 @@ class Explainer:
             evidence.why_unnamed(unnamed[0].column.present, probes[-1].step) if unnamed else None,
             speller.legend,
             probes[-1].step,
+            None if samples[1:] else common_mask(_linear(samples[0].old), _linear(samples[0].new), speller),
         )
 
     def sample(self, probe: Probe, step: int) -> Sample:
@@ -121,7 +142,7 @@ class Explainer:
         if self._is_condition(probe):
             column = replace(column, new=(column.new != 0).astype(np.uint32))
         new, old = (
-            self._evidence.formulas(words, column.present, step) for words in (column.new, column.old)
+            self._evidence.expressions(words, column.present, step) for words in (column.new, column.old)
         )
         sample = Sample(probe, column, new, old)
         self.terms += sum(len(bits) for formula in sample.formulas for bits in formula.bits)
@@ -130,11 +151,11 @@ class Explainer:
     def point(self, sample: Sample, speller: Speller, trace: int) -> Point:
         probe, program = sample.probe, self._program
         event = event_of(program, probe)
-        site = site_of(program, event.origin if event else probe.address)
+        site = self._macro_lines.added_to(site_of(program, event.origin if event else probe.address))
 
-        def value(formulas: tuple[Formula, ...] | None, words: Words, place: str) -> Value:
+        def value(names: tuple[Expression, ...] | None, words: Words, place: str) -> Value:
             example = "0x" + "_".join(f"{word:08x}" for word in words[::-1, trace].tolist())
-            return Value((formulas and speller.value(formulas)) or None, place, site, None, example)
+            return Value((names and speller.value(names)) or None, place, site, None, example)
 
         new = value(sample.new, sample.column.new, new_place(program, probe))
         if event is None or not event.old:
@@ -142,11 +163,11 @@ class Explainer:
         old = value(sample.old, sample.column.old, old_place(program, probe))
         if probe.source == NOBODY or probe.source in self._harness.setup.harness:
             inputs = {
-                bit.source.name for word in sample.old or () for bit in word.named if bit.source.is_input
+                bit.source.name for word in _leaves(sample.old) for bit in word.named if bit.source.is_input
             }
             old = replace(old, left_by=None, input=inputs.pop() if len(inputs) == 1 else None)
         else:
-            old = replace(old, left_by=site_of(program, probe.source))
+            old = replace(old, left_by=self._macro_lines.added_to(site_of(program, probe.source)))
         return Point(site, event.component.name, old, new)
 
     def _is_condition(self, probe: Probe) -> bool:
@@ -155,20 +176,25 @@ class Explainer:
 
     def _exposed(
         self, samples: Sequence[Sample], total: Words, masks: Sequence[int], present: Flags
-    ) -> list[Formula] | None:
-        """From the formulas of the parts or, if those give no unshared value, from that of their XOR."""
+    ) -> Sequence[Expression] | None:
+        """From the formulas of the parts, or else from that of their XOR, or else as a product."""
 
         def unshared(words: Iterable[Formula] | None) -> list[Formula] | None:
             exposed = [word.only(mask).unshared() for word, mask in zip(words or (), masks, strict=False)]
             named = [bit for word in exposed for bit in word.named]
             return exposed if named and all(bit.share == UNSHARED for bit in named) else None
 
+        parts = [part or () for sample in samples for part in (sample.new, sample.old)]
+        product = None
+        if all(len(part) == len(total) for part in parts) and not all(map(_linear, parts)):
+            products = [*filter(None, map(exposed_product, zip(*parts, strict=True)))]
+            is_short = Speller(_leaves(products)).is_short
+            product = products if len(products) == len(total) and all(map(is_short, products)) else None
         if not any(masks):
-            return None
-        parts = [part for sample in samples for part in (sample.new, sample.old)]
-        if all(part and len(part) == len(total) for part in parts):
-            sums = (reduce(xor, words) for words in zip(*filter(None, parts), strict=True))
+            return product
+        if all(len(_linear(part)) == len(total) for part in parts):
+            sums = (reduce(xor, words) for words in zip(*map(_linear, parts), strict=True))
             if exposed := unshared(sums):
                 return exposed
         unmasked = total & np.array(masks, np.uint32)[:, None]
-        return unshared(self._evidence.formulas(unmasked, present, samples[-1].probe.step))
+        return unshared(self._evidence.formulas(unmasked, present, samples[-1].probe.step)) or product

@@ -7,12 +7,17 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from leaksim.explain.expressions import Expression, is_complement, leaves
 from leaksim.explain.formulas import UNSHARED, Bit, Formula, Source
-from leaksim.lift.ir import WORD_MASK
+from leaksim.lift.ir import WORD_MASK, Op
 from leaksim.scenario.records import Role
 
 _MOST_TERMS = 6
 _MOST_LISTED = 4
+_LONGEST_EXPRESSION = 120
+_MIX = "a linear mix of "
+_SIGNS = {Op.AND: "&", Op.OR: "|", Op.XOR: "^", Op.ADD: "+", Op.SUB: "-", Op.MUL: "*"}
+_SHIFTS = {Op.SHL: "<<", Op.SHR: ">>"}
 _UNITS = {8: "bytes", 16: "16-bit words", 32: "32-bit words"}
 
 
@@ -47,8 +52,8 @@ class Speller:
             ),
         )
 
-    def value(self, words: Sequence[Formula]) -> str:
-        texts = [self._word(word) for word in words]
+    def value(self, words: Sequence[Expression]) -> str:
+        texts = [self._expression(word) for word in words]
         if len(set(texts)) == 1:
             return texts[0] if len(texts) == 1 or texts[0] == "0" else f"{texts[0]} in each word"
 
@@ -73,6 +78,24 @@ class Speller:
             names[_MOST_LISTED - 1 :] = [f"{len(names) - _MOST_LISTED + 1} more"]
         return " and ".join(filter(None, (", ".join(names[:-1]), *names[-1:])))
 
+    def is_short(self, expression: Expression) -> bool:
+        text = self._expression(expression)
+        return len(text) <= _LONGEST_EXPRESSION and _MIX not in text
+
+    def _expression(self, expression: Expression) -> str:
+        if isinstance(expression, Formula):
+            return self._word(expression)
+        op, a = expression.op, self._expression(expression.a)
+        if is_complement(expression):
+            return f"~{_grouped(a)}"
+        if op not in _SIGNS:
+            amount = next(leaves(expression.b)).constant
+            return f"ror({a}, {amount})" if op is Op.ROR else f"{_grouped(a)} {_SHIFTS[op]} {amount}"
+        texts = (a, self._expression(expression.b))
+        return f" {_SIGNS[op]} ".join(
+            t if op is Op.XOR and " ^ " in _outermost(t) else _grouped(t) for t in texts
+        )
+
     def _word(self, formula: Formula) -> str:
         terms = []
         moves = _moves(formula, self._units)
@@ -83,7 +106,7 @@ class Speller:
             else:
                 terms += [_term(name, width, left, bits) for left, bits in sorted(moves[element].items())]
         if len(terms) > _MOST_TERMS:
-            return f"a linear mix of {self.elements(formula.named)}"
+            return _MIX + self.elements(formula.named)
         if formula.constant == WORD_MASK and terms:
             return f"~{_grouped(_joined(terms))}"
         if formula.constant or not terms:
@@ -155,7 +178,13 @@ def _joined(terms: Sequence[str]) -> str:
 
 
 def _grouped(text: str) -> str:
-    return f"({text})" if re.search(" (<<|>>|[&^]) ", text) else text
+    return f"({text})" if re.search(" (<<|>>|[-&^|+*]) ", _outermost(text)) else text
+
+
+def _outermost(text: str) -> str:
+    """Without what stands in brackets."""
+    shorter = re.sub(r"\([^()]*\)", "", text)
+    return text if shorter == text else _outermost(shorter)
 
 
 def _rank(element: _Element) -> tuple[bool, str, int, int]:

@@ -9,7 +9,6 @@ from pathlib import Path
 
 from leaksim.analysis import analyse, simulator_for
 from leaksim.errors import LeaksimError
-from leaksim.execute.simulator import Simulator
 from leaksim.gate.baseline import counterpart, with_baseline
 from leaksim.gate.targets import variants_of
 from leaksim.gate.waivers import unused, with_waivers
@@ -58,15 +57,16 @@ class Gate:
             if self.progress:
                 self.progress(state if alone else replace(state, stage=f"{scenario.name}: {state.stage}"))
 
-        def judged(simulator: Simulator, options: Options) -> Report:
-            report = replace(analyse(simulator, options, named), variant=variant, path=scenario.path)
+        def judged(report: Report) -> Report:
+            report = replace(report, variant=variant, path=scenario.path)
             report = with_waivers(report, scenario.waivers)
             if self.baseline is None:
                 return report
             return with_baseline(report, counterpart(report, self.baseline, alone=alone))
 
         try:
-            judge = partial(judged, simulator := simulator_for(scenario, self.options))
+            simulator = simulator_for(scenario, self.options)
+            judge = partial(analyse, simulator, progress=named, judge=judged)
             return (
                 until_a_finding(simulator, self.options, judge)
                 if self.options.fail_fast

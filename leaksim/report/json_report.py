@@ -138,6 +138,8 @@ def _site(site: Site) -> dict[str, object]:
     data = {"address": site.address, **_location(site.location), "instruction": site.instruction}
     if site.location.inlined_in:
         data["inlined_in"] = [_location(caller) for caller in site.location.inlined_in]
+    if body := site.macro_body:
+        data["macro_body"] = {"file": body.file, "line": body.line}
     return data
 
 

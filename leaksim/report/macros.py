@@ -43,12 +43,19 @@ class Macros:
 
 def _definitions(path: Path, name: str) -> Mapping[str, Macro]:
     macros: dict[str, Macro] = {}
-    files = [(path, name)]
-    for file, file_name in files:
+    for file, file_name in files_of(path, name):
         for number, text in enumerate(source_lines(file), 1):
             if found := _DEFINITION.match(text):
                 macro = found[1] or found[2]
                 macros.setdefault(macro, Macro(macro, Location(None, file_name, number, file)))
-            elif (found := _INCLUDE.match(text)) and len(files) < _MOST_FILES:
-                files.append((file.parent / found[1], (Path(file_name).parent / found[1]).as_posix()))
     return macros
+
+
+def files_of(path: Path, name: str) -> list[tuple[Path, str]]:
+    """A source, and those that it includes by a quoted, relative path."""
+    files = [(path, name)]
+    for file, file_name in files:
+        for text in source_lines(file):
+            if (found := _INCLUDE.match(text)) and len(files) < _MOST_FILES:
+                files.append((file.parent / found[1], (Path(file_name).parent / found[1]).as_posix()))
+    return files

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 
-from leaksim.report.records import Explanation, Point, Value
-from leaksim.report.sources import place_of
+from leaksim.report.records import Explanation, Point, Site, Value
+from leaksim.report.sources import line_of, place_of
 from leaksim.wording import counted
 
 
@@ -21,19 +22,32 @@ def meeting(point: Point) -> str:
         return subject(new)
     if not old.name and not new.name and old.place == new.place:
         return f"{subject(new)} meets the one before it"
-    first, second = (f"({name})" if " ^ " in name else name for name in (subject(old), subject(new)))
+    first, second = (
+        f"({name})" if re.search(r" [-&^|+*] ", name) else name for name in (subject(old), subject(new))
+    )
     return f"{first} meets {second}"
+
+
+def _instruction(site: Site) -> str:
+    """As `adder.S:10 (mov r4, r0)`, with its line in a macro's body where that is known."""
+    body = site.macro_body
+    if body is None:
+        return f"{place_of(site)} ({site.instruction})"
+    line = f"line {body.line}" if body.file == site.location.file else line_of(body)
+    return f"{place_of(site)}, in a macro at {line} ({site.instruction})"
 
 
 def origin(value: Value) -> str:
     """As `r4, from adder.S:10 (mov r4, r0)`."""
     if value.left_by:
-        return f"{value.place}, from {place_of(value.left_by)} ({value.left_by.instruction})"
+        return f"{value.place}, from {_instruction(value.left_by)}"
     return f"{value.place}, " + (f"from the input {value.input}" if value.input else "there from the start")
 
 
 def exposure(explanation: Explanation) -> str:
     """As `exposes key[3] (32 bits)`."""
+    if explanation.bits is None and explanation.exposed:
+        return f"exposes {explanation.exposed}"
     if explanation.bits is None:
         return "depends on the secret, though no bit was seen unmasked"
     bits = counted(explanation.bits, "bit")
@@ -61,17 +75,21 @@ def particulars(explanation: Explanation) -> Iterator[str]:
     """Each point of a higher order, or else where the first value came from."""
     for point in dict.fromkeys(explanation.points):
         if len(explanation.points) > 1:
-            yield f"{place_of(point.site)} ({point.site.instruction}), {point.component}: {meeting(point)}"
+            yield f"{_instruction(point.site)}, {point.component}: {meeting(point)}"
         elif point.old:
             yield f"first value: {origin(point.old)}"
 
 
 def notes(explanation: Explanation) -> list[str]:
-    """Why a value has no name, and what the names mean."""
+    """A cause that the mend would only hide, why a value has no name, and what the names mean."""
     values = [value for point in explanation.points for value in (point.old, point.new) if value]
     places = list(dict.fromkeys(value.place for value in values if not value.name))
     verb = "is" if len(places) == 1 else "are"
     unnamed = (
         [f"{' and '.join(places)} {verb} {explanation.unnamed}"] if explanation.unnamed and places else []
     )
-    return [*unnamed, *explanation.legend]
+    cause = explanation.common_mask and (
+        f"these are different words under {explanation.common_mask}, "
+        "and keeping them apart only hides that: give each a mask of its own"
+    )
+    return [*filter(None, [cause]), *unnamed, *explanation.legend]

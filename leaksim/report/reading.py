@@ -203,7 +203,8 @@ def _anchor(anchor: Table, outlines: Sequence[Outline]) -> Anchor:
 
 def _site(site: Table) -> Site:
     location = _location(site, tuple(map(_location, site.tables("inlined_in"))))
-    return Site(site["address"].integer(0, _LARGEST_NUMBER), _text(site, "instruction"), location)
+    body = _location(site.table("macro_body")) if "macro_body" in site else None
+    return Site(site["address"].integer(0, _LARGEST_NUMBER), _text(site, "instruction"), location, body)
 
 
 def _location(place: Table, callers: tuple[Location, ...] = ()) -> Location:

@@ -31,6 +31,8 @@ class Site:
     address: int
     instruction: str
     location: Location
+    macro_body: Location | None = field(default=None, compare=False)
+    """Its line in the body of an assembler macro, where the source tells that for certain."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -101,6 +103,8 @@ class Explanation:
     """What the names mean, as `key[n] counts bytes`."""
     step: int = 0
     """The key of its last step. That is the witness's, unless only the first visit has names."""
+    common_mask: str | None = None
+    """As `the same mask (m)`, where the values are different words whose masks cancel."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -84,6 +84,9 @@ def _instruction(findings: AtInstruction, alike: int, mends: set[str], unfolded:
     yield line(
         (f"{'':>7} | ", "blue"), (f"{site.address:#010x}  ", "dim"), (site.instruction, "cyan"), (more, "dim")
     )
+    if body := site.macro_body:
+        source = " ".join((source_line(body) or "").split())[:_LONGEST_SOURCE]
+        yield line((f"{'':>7} | ", "blue"), (f"from {line_of(body)}:  ", "dim"), source)
     told = stories(findings)
     if not unfolded:
         # Where a value is unmasked, its transitions leak as a matter of course.

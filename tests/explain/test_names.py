@@ -10,7 +10,7 @@ from support.running import run_lines, write_scenario
 import leaksim
 from leaksim.explain import explanations
 from leaksim.explain.formulas import HELD_OUT_TRACES, Namer, Source
-from leaksim.report.json_report import as_data
+from leaksim.report.json_report import as_data, to_json
 from leaksim.scenario.records import Role, Sharing
 
 X = {"x": ("secret", "r0 r1"), "r": ("random", "r2"), "p": ("public", "r3")}
@@ -74,17 +74,16 @@ def test_masks_publics_and_complements(tmp_path):
 
 
 def test_what_is_not_linear_gets_no_name(tmp_path):
-    body = ["eor r4, r0, r1", "mul r5, r4, r4", "and r6, r0, r1", "cmp r4, #0", "it eq", "moveq r7, #255"]
+    body = ["eor r4, r0, r1", "clz r5, r4", "and r6, r0, r1", "cmp r4, #0", "it eq", "moveq r7, #255"]
     report = run_lines(
         tmp_path, [*body, "mov r8, r7", "tst r4, #4", "beq 1f", "nop", "1: nop"], X, model="hw"
     )
     found = by_line(report, "register-value")
     assert met(found[1]) == (None, "x.share0 ^ x.share1", "x", 32)
-    # Bit 1 of a square is always 0.
-    assert met(found[2]) == (None, None, None, 31)
+    assert met(found[2])[:3] == (None, None, None)
     assert (found[2].points[0].new.place, found[2].unnamed[:10]) == ("r5", "not linear")
     # Where x is all ones, its shares have no bit in common.
-    assert met(found[3]) == (None, None, None, 32)
+    assert met(found[3]) == (None, "x.share0 & x.share1", None, 32)
     # It is 0 in every random trace, but that is not its name.
     assert met(found[7]) == (None, None, None, 8)
     branch = next(f for f in report.findings if f.site.location.line == 9)
@@ -172,7 +171,12 @@ SAVED = ".globl saved; saved: .space 8"
 def test_a_checkpoint_names_later_rounds(tmp_path, at):
     checkpoint = f'[checkpoints.s]\nwhen = "round"\nbytes = 4\nshares = 2\nat = {at}'
     plain, named = (run_scenario(tmp_path, ROUNDS, STATE + more, data=SAVED) for more in ("", checkpoint))
-    assert met(by_line(plain, "register-overwrite")[13]) == (None, None, None, 32)
+    # Without it, only the first round has names.
+    assert met(by_line(plain, "register-overwrite")[13])[1:] == (
+        "ror(x.share1 + (x.share1 << 5), 8)",
+        None,
+        32,
+    )
     explanation = by_line(named, "register-overwrite")[13]
     names = [(f"ror(s@{n}.share0, 8)", f"ror(s@{n}.share1, 8)", f"ror(s@{n}, 8)", 32) for n in (1, 2, 3)]
     visit = names.index(met(explanation)) + 1
@@ -209,6 +213,22 @@ def test_only_the_first_findings_are_explained(tmp_path, monkeypatch):
     assert [(f.site, f.component, f.t) for f in cut.findings] == [
         (f.site, f.component, f.t) for f in whole.findings
     ]
+
+
+@pytest.mark.parametrize("accepted", ["waived", "baselined"])
+def test_new_findings_are_explained_before_accepted_ones(tmp_path, monkeypatch, accepted):
+    known = ["mov r4, r0", "mov r4, r1", "mov r4, r0"]
+    waivers = [f'[[waivers]]\ninstruction = "{text}"\nreason = "known"\n' for text in known[1:]]
+    extra, options = "".join(waivers), {}
+    if accepted == "baselined":
+        earlier = tmp_path / "earlier.json"
+        earlier.write_text(to_json(run_lines(tmp_path, known, X, model="hd", traces=4096)))
+        extra, options = "", {"baseline": earlier}
+    monkeypatch.setattr(explanations, "MOST_EXPLAINED", 2)
+    report = run_lines(tmp_path, [*known, "mov r0, r1"], X, model="hd", traces=4096, extra=extra, **options)
+    assert [met(f.explanation) for f in report.findings] == [("x.share0", "x.share1", "x", 32)]
+    # What room is left goes to them.
+    assert [bool(f.explanation) for f in getattr(report, accepted)] == [True, False]
 
 
 def test_a_fault_in_a_naming_trace_loses_no_finding(tmp_path):
