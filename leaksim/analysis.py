@@ -9,7 +9,8 @@ from functools import partial
 
 import numpy as np
 
-from leaksim.execute.simulator import Simulator, Worker, available_cores
+from leaksim.execute.host import available_cores
+from leaksim.execute.simulator import Simulator, Worker
 from leaksim.explain.annotate import annotated
 from leaksim.explain.declassify import Declassifier
 from leaksim.explain.findings import findings_of, site_of

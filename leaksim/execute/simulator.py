@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-import os
 import queue
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TypeVar
 
 from leaksim import _native
-from leaksim.errors import LeaksimError
 from leaksim.execute import cpu
 from leaksim.execute.faults import explain_fault
+from leaksim.execute.host import simd_level
+from leaksim.execute.log import EngineLog
 from leaksim.execute.program import Bind, Code, Program
 from leaksim.execute.recording import Recording, Run
 from leaksim.execute.setup import Region
@@ -25,50 +25,9 @@ from leaksim.options import EngineName
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
-_LANES = 256
+LANES = 256
 _CHUNK_TRACES = 4096
 _CHUNK_WORDS = 1 << 21
-
-
-@dataclass(frozen=True, slots=True)
-class EngineLog:
-    on_lanes: int = 0
-    under_unicorn: int = 0
-    compared: int = 0
-    """Traces on lanes that also ran under Unicorn."""
-    opaque: tuple[int, ...] = ()
-    """Instructions that sent traces to Unicorn."""
-    mismatches: tuple[int, ...] = ()
-    """Instructions at which the lifted form and Unicorn differ."""
-
-    def __add__(self, other: EngineLog) -> EngineLog:
-        return EngineLog(
-            self.on_lanes + other.on_lanes,
-            self.under_unicorn + other.under_unicorn,
-            self.compared + other.compared,
-            tuple(sorted({*self.opaque, *other.opaque})),
-            tuple(sorted({*self.mismatches, *other.mismatches})),
-        )
-
-    def since(self, earlier: EngineLog) -> EngineLog:
-        return replace(
-            self,
-            on_lanes=self.on_lanes - earlier.on_lanes,
-            under_unicorn=self.under_unicorn - earlier.under_unicorn,
-            compared=self.compared - earlier.compared,
-        )
-
-
-def available_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def simd_level() -> str:
-    levels = _native.simd_levels()
-    chosen = os.environ.get("LEAKSIM_SIMD") or levels[0]
-    if chosen not in levels:
-        raise LeaksimError(f"LEAKSIM_SIMD is '{chosen}', but this processor offers {', '.join(levels)}.")
-    return chosen
 
 
 class Worker:
@@ -88,8 +47,8 @@ class Worker:
     def chunks(self, numbers: range) -> Iterator[range]:
         """Pieces whose rows take little memory."""
         setup = self.simulator.harness.setup
-        fitting = _CHUNK_WORDS // (setup.input_words + setup.output_words + 1) // _LANES * _LANES
-        size = min(max(fitting, _LANES // 8), _CHUNK_TRACES)
+        fitting = _CHUNK_WORDS // (setup.input_words + setup.output_words + 1) // LANES * LANES
+        size = min(max(fitting, LANES // 8), _CHUNK_TRACES)
         return (numbers[first : first + size] for first in range(0, len(numbers), size))
 
     def add(self, side: int, group: Group, numbers: range, *, verify: bool = False) -> None:

@@ -9,7 +9,8 @@ from functools import partial
 import numpy as np
 
 from leaksim.errors import LeaksimError
-from leaksim.execute.simulator import Simulator, Worker, available_cores
+from leaksim.execute.host import available_cores
+from leaksim.execute.simulator import Simulator, Worker
 from leaksim.explain.cover import cover_of
 from leaksim.explain.evidence import Evidence
 from leaksim.explain.explanations import Explainer, explained

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from leaksim.errors import LeaksimError
-from leaksim.execute.simulator import EngineLog
+from leaksim.execute.log import EngineLog
 from leaksim.load.image import Location
 from leaksim.report.json_report import FORMAT
 from leaksim.report.records import (

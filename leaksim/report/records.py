@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from leaksim.execute.simulator import EngineLog
+from leaksim.execute.log import EngineLog
 from leaksim.load.image import Location
 
 

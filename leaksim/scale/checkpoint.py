@@ -20,7 +20,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from leaksim.errors import LeaksimError
-from leaksim.execute.simulator import EngineLog, Simulator, Worker
+from leaksim.execute.log import EngineLog
+from leaksim.execute.simulator import Simulator, Worker
 from leaksim.options import Options
 from leaksim.output import replacing
 from leaksim.scale.identity import identity

@@ -17,7 +17,7 @@ import numpy as np
 
 from leaksim import __version__
 from leaksim.errors import LeaksimError
-from leaksim.execute.simulator import Simulator, Worker
+from leaksim.execute.simulator import LANES, Simulator, Worker
 from leaksim.extras import needing
 from leaksim.scale.parcel import Parcel, Reply, work_on
 from leaksim.stats.classes import CLASSES
@@ -29,7 +29,6 @@ _Result = TypeVar("_Result")
 
 _CONNECT_SECONDS = 10
 _WORKER_SECONDS = 60
-_LANES = 256
 _LONGEST_SHARD = 1e10
 """In instructions: some seconds of work, so that a lost worker costs little."""
 _INSTRUCTIONS_PER_TRACE_START = 200
@@ -83,7 +82,7 @@ class Cluster:
 
         def add(worker: Worker, side: int, portion: Portion) -> Iterator[int]:
             cost = (seen.instructions + _INSTRUCTIONS_PER_TRACE_START) * (CLASSES if portion.combining else 1)
-            size = _LANES * math.ceil(min(len(portion.numbers) / shards, _LONGEST_SHARD / cost) / _LANES or 1)
+            size = LANES * math.ceil(min(len(portion.numbers) / shards, _LONGEST_SHARD / cost) / LANES or 1)
             pieces = [portion.numbers[first : first + size] for first in range(0, len(portion.numbers), size)]
             work = (partial(_sums, replace(portion, numbers=numbers)) for numbers in pieces)
             for numbers, (sums, instructions) in zip(pieces, runner.map(work, 2 * self.threads), strict=True):

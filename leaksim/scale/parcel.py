@@ -10,7 +10,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Generic, TypeVar
 
-from leaksim.execute.simulator import EngineLog, Simulator, Worker
+from leaksim.execute.log import EngineLog
+from leaksim.execute.simulator import Simulator, Worker
 from leaksim.harness.prepare import prepare
 from leaksim.leak.model import Model
 from leaksim.load.firmware import Firmware

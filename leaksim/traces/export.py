@@ -13,8 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from leaksim.errors import LeaksimError
+from leaksim.execute.host import available_cores
 from leaksim.execute.program import Program
-from leaksim.execute.simulator import Simulator, Worker, available_cores
+from leaksim.execute.simulator import Simulator, Worker
 from leaksim.explain.findings import site_of
 from leaksim.harness.harness import Harness
 from leaksim.options import OnProgress, Options, Progress

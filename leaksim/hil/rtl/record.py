@@ -12,7 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from leaksim.errors import LeaksimError
-from leaksim.execute.simulator import Worker, available_cores
+from leaksim.execute.host import available_cores
+from leaksim.execute.simulator import Worker
 from leaksim.hil.rtl.bench import Activity, Bench
 from leaksim.hil.rtl.blame import OUTSIDE, shared, widest
 from leaksim.hil.rtl.channels import ADDRESS, DETAILS, FORMAT, STEP

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from leaksim.errors import LeaksimError
-from leaksim.execute.simulator import available_cores
+from leaksim.execute.host import available_cores
 from leaksim.hil.rtl.design import REGISTERS, Design
 from leaksim.toolchain.cache import Entry
 
