@@ -24,7 +24,7 @@ def assert_no_leakage(targets: str | Path | Iterable[str | Path], **settings: Un
     """
     __tracebackhide__ = True
     review = run_all(targets, **settings)
-    if review.failures and not review.findings:
+    if review.could_not_run:
         raise LeaksimError(failures(review))
     if review.verdict is not Verdict.CLEAN:
         lines = (line.plain for line in render_review(review, _SHOWN_INSTRUCTIONS))

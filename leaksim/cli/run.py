@@ -63,7 +63,7 @@ def execute(arguments: argparse.Namespace) -> int:
     # A disk that is full must not cost the results of a long run, so they are shown first.
     if review.reports:
         show(render_review(review, None if arguments.all else _SHOWN_ENTRIES))
-    if review.failures and not review.findings:
+    if review.could_not_run:
         raise LeaksimError(failures(review))
     leaksim.save_report(review, **outputs)
     return review.exit_code

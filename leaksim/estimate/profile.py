@@ -18,6 +18,7 @@ from leaksim.estimate.targets import WORD_BITS, Target, targets_of
 from leaksim.execute.simulator import Simulator
 from leaksim.explain.findings import site_of
 from leaksim.harness.inputs import Group, draw_input
+from leaksim.stats.audits import NO_SECRET
 
 MOST_SAMPLES = 128
 """For one word of one share. Far fewer than the traces, or their covariance could not be estimated."""
@@ -61,7 +62,7 @@ def check_size(simulator: Simulator, question: Question) -> None:
     """Fails before the leakage test, not after it."""
     count = len(targets_of(simulator.harness.scenario))
     if not count:
-        raise LeaksimError('no input is secret. Give one role = "secret", or use --secret.')
+        raise LeaksimError(NO_SECRET)
     if count * question.profiling_traces * (WORD_BITS + MOST_SAMPLES) * 4 > _MOST_BYTES:
         raise LeaksimError(
             f"profiling {count:,} words of shares on {question.profiling_traces:,} traces could take "

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from leaksim.report import phrases
-from leaksim.report.records import Failure, Finding, Report, Review, Verdict
+from leaksim.report.records import Failure, Finding, Notice, Report, Review, Verdict
 from leaksim.report.sources import place_of
 from leaksim.wording import counted
 
@@ -65,7 +65,7 @@ def verdict_of(run: Report | Failure) -> str:
 
 def overall(review: Review) -> str:
     """What the exit code says."""
-    return COULD_NOT_RUN if review.failures and not review.findings else review.verdict.value
+    return COULD_NOT_RUN if review.could_not_run else review.verdict.value
 
 
 def tally(review: Review) -> str:
@@ -81,6 +81,12 @@ def failures(review: Review) -> str:
     if len(messages) == 1 and not review.reports:
         return messages.pop()
     return "\n".join(f"{failure.label}: {failure.message}" for failure in review.failures)
+
+
+def notices(report: Report) -> list[tuple[str, Notice]]:
+    """Each with its label. Beside a finding, a doubt is only a warning."""
+    doubts = [("warning" if report.findings else "inconclusive", doubt) for doubt in report.doubts]
+    return [*doubts, *(("warning", warning) for warning in report.warnings)]
 
 
 def conditions(report: Report) -> str:

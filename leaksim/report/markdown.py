@@ -35,10 +35,8 @@ def to_markdown(review: Review) -> str:
 def _report(report: Report) -> Iterator[str]:
     yield from (f"{brief.outcome(report).capitalize()}.", "")
     yield from _findings(report.findings)
-    notices = [("Warning" if report.findings else "Inconclusive", doubt) for doubt in report.doubts]
-    notices += [("Warning", warning) for warning in report.warnings]
-    for label, notice in notices:
-        yield from (f"**{label}:** {_text(notice.message)}", "")
+    for label, notice in brief.notices(report):
+        yield from (f"**{label.capitalize()}:** {_text(notice.message)}", "")
     if report.baselined or report.waived:
         yield from _folded(brief.accepted(report), _findings((*report.waived, *report.baselined)))
     if report.declassified:

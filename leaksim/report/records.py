@@ -307,5 +307,10 @@ class Review:
         return Verdict.CLEAN if is_clean else Verdict.INCONCLUSIVE
 
     @property
+    def could_not_run(self) -> bool:
+        """A finding outweighs a run that failed."""
+        return bool(self.failures) and not self.findings
+
+    @property
     def exit_code(self) -> int:
-        return 2 if self.failures and not self.findings else self.verdict.exit_code
+        return 2 if self.could_not_run else self.verdict.exit_code

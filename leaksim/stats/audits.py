@@ -16,6 +16,9 @@ from leaksim.report.records import Notice
 from leaksim.scenario.records import Run
 from leaksim.stats.classes import InputClass
 
+NO_SECRET = 'no input is secret. Give one role = "secret", or use --secret.'
+EMPTY_WINDOW = "no instruction ran inside the window. Check that its start is reached, and before its stop."
+
 _TRACES = 32
 _PATIENT_TRACES = 1024
 """Before something is called dead, in case it matters only now and then."""
@@ -44,12 +47,9 @@ def check_known_answers(simulator: Simulator) -> None:
 def audit(simulator: Simulator, input_class: InputClass, *, is_empty: bool) -> Audit:
     """Call it after some traces have run. `is_empty` says that none had an instruction inside the window."""
     if not input_class.secrets:
-        return _doubt("no-secret", 'no input is secret. Give one role = "secret", or use --secret.')
+        return _doubt("no-secret", NO_SECRET)
     if is_empty:
-        message = (
-            "no instruction ran inside the window. Check that its start is reached, and before its stop."
-        )
-        return _doubt("empty-window", message)
+        return _doubt("empty-window", EMPTY_WINDOW)
     control = simulator if simulator.model == (hw := load_model("hw")) else simulator.under(hw)
     parts = [_audit_secrets(control, input_class), _audit_randomness(simulator, control, input_class)]
     if not any(not event.silent for _, events in simulator.program.bound.values() for event in events):

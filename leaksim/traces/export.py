@@ -20,7 +20,7 @@ from leaksim.explain.findings import site_of
 from leaksim.harness.harness import Harness
 from leaksim.options import OnProgress, Options, Progress
 from leaksim.scale.cluster import connected
-from leaksim.stats.audits import check_known_answers
+from leaksim.stats.audits import EMPTY_WINDOW, check_known_answers
 from leaksim.stats.classes import GROUPS
 from leaksim.stats.thresholds import default_group_size
 from leaksim.traces import layout
@@ -137,9 +137,7 @@ class Exporter:
 
         def attempt(known: Columns) -> _Result:
             if not known.visited:
-                raise LeaksimError(
-                    "no instruction ran inside the window. Check that its start is reached before its stop."
-                )
+                raise LeaksimError(EMPTY_WINDOW)
             chunks = in_chunks("traces", functools.partial(Exporter.chunk, columns=known))
             return consume(Contents(count, self._describe(known), known.address), map(_fitting, chunks))
 

@@ -32,8 +32,6 @@ def run_data(run: Report | Failure, overlay: Overlay | None) -> dict[str, object
     sites.update(run.timeline.sites if run.timeline else {})
     listing = [sites[address] for address in sorted(sites)]
     rows = {site.address: row for row, site in enumerate(listing)}
-    notices = [("warning" if run.findings else "inconclusive", doubt) for doubt in run.doubts]
-    notices += [("warning", warning) for warning in run.warnings]
     return {
         **head,
         "outcome": brief.outcome(run),
@@ -41,7 +39,7 @@ def run_data(run: Report | Failure, overlay: Overlay | None) -> dict[str, object
         "limits": [*map(printable, brief.limits(run))],
         "notices": [
             [label, printable(notice.message), [printable(place_of(site)) for site in notice.sites]]
-            for label, notice in notices
+            for label, notice in brief.notices(run)
         ],
         "findings": [_finding(finding, standing, run, rows, overlay) for standing, finding in findings],
         **_code(listing),
