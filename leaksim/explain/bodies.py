@@ -11,6 +11,7 @@ from leaksim.load.image import Location
 from leaksim.report.macro_bodies import Bodies
 from leaksim.report.macros import Macros
 from leaksim.report.records import Site
+from leaksim.report.sources import source_line
 
 _LONGEST_CALL = 4096
 """In bytes."""
@@ -25,12 +26,21 @@ class MacroLines:
 
     def added_to(self, site: Site) -> Site:
         where = site.location
-        if site.address not in self._lines and where.file and where.line and self._macro_at(where):
+        if (
+            site.address not in self._lines
+            and where.file
+            and where.line
+            and self._is_in_assembler_macro(where)
+        ):
             bodies = self._bodies(where.path or Path(where.file), where.file)
             if bodies.is_call(where.line):
                 texts = self._instructions(site)
                 self._lines.update(zip(texts, bodies.lines(where.line, [*texts.values()]), strict=True))
         return replace(site, macro_body=self._lines.setdefault(site.address, None))
+
+    def _is_in_assembler_macro(self, where: Location) -> bool:
+        macro = self._macro_at(where)
+        return macro is not None and ".macro" in (source_line(macro.definition) or "")
 
     def _instructions(self, site: Site) -> dict[int, str]:
         """All of its source line, by address. Empty if they are too many, or if any is no instruction."""

@@ -10,18 +10,14 @@ from leaksim.scenario.records import Role
 
 
 def common_mask(old: Sequence[Formula], new: Sequence[Formula], speller: Speller) -> str | None:
-    """As `the same mask (m)`, where a value holds a whole secret and the other one cancels its mask."""
+    """As `the same mask (m)`, where each value holds a whole secret of its own, and their masks cancel."""
     same: set[Bit] = set()
     related: set[Bit] = set()
     for one, other in zip(old, new, strict=False):
         for a, b, both in zip(*(word.unshared().bits for word in (one, other, one ^ other)), strict=True):
-            if not _masks(a) or _masks(both) or not _secrets(both):
-                continue
-            if _masks(a) != _masks(b) and (_secrets(a) or _secrets(b)):
-                related |= _masks(a | b)
-            # A masked value and its bare mask are just two shares.
-            elif _secrets(a) and _secrets(b):
-                same |= _masks(a)
+            # With a whole secret on one side only, as in x ^ y.share0 and y.share1, they may be two shares.
+            if all(map(_has_secret, (a, b, both))) and not _masks(both):
+                (same if _masks(a) == _masks(b) else related).update(_masks(a | b))
     if related:
         return f"related masks ({speller.elements(related | same)})"
     return f"the same mask ({speller.elements(same)})" if same else None
@@ -31,5 +27,5 @@ def _masks(bits: frozenset[Bit]) -> set[Bit]:
     return {bit for bit in bits if bit.share != UNSHARED or bit.source.role is Role.RANDOM}
 
 
-def _secrets(bits: frozenset[Bit]) -> bool:
+def _has_secret(bits: frozenset[Bit]) -> bool:
     return any(bit.share == UNSHARED and bit.source.role is Role.SECRET for bit in bits)

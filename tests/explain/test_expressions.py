@@ -66,7 +66,9 @@ def test_words_under_one_mask_are_told_from_shares(tmp_path):
     cases = {
         "eor r4, r0, r7; eor r4, r1, r7": "the same mask (m)",
         "eor r4, r0, r2; eor r4, r1, r2": "the same mask (y.share0)",
-        "eor r4, r0, r2; mov r4, r3": "related masks (y.share0 and y.share1)",
+        "eor r4, r0, r2; eor r4, r1, r3": "related masks (y.share0 and y.share1)",
+        # These are two shares of a ^ y, as many gadgets make them.
+        "eor r4, r0, r2; mov r4, r3": None,
         "eor r4, r0, r7; mov r4, r7": None,
         "eor r4, r2, r7; eor r4, r3, r7": None,
         "mov r4, r2; mov r4, r3": None,
