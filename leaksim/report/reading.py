@@ -77,8 +77,8 @@ def _parsed(path: Path) -> object:
         raise LeaksimError(f"{path} is not JSON text. {_MEND}") from None
 
 
-def _text(table: Table, key: str, default: str = "") -> str:
-    return _any_text(table.get(key, default))
+def _text(table: Table, key: str) -> str:
+    return _any_text(table.get(key, ""))
 
 
 def _any_text(item: Item) -> str:

@@ -1,6 +1,7 @@
 """Our own files: through the other party's reader, back through ours, and when writing fails."""
 
 import json
+import re
 import resource
 import signal
 import subprocess
@@ -195,10 +196,10 @@ def test_refusals_leave_nothing(scenario, tmp_path, name, options, message):
     assert not list(tmp_path.iterdir())
 
 
-def test_a_missing_extra_says_what_to_install(scenario, tmp_path, monkeypatch):
+def test_a_missing_extra_says_what_to_install(scenario, tmp_path, monkeypatch, pytestconfig):
     monkeypatch.setitem(sys.modules, "h5py", None)
     monkeypatch.delitem(sys.modules, "leaksim.traces.formats.hdf5", raising=False)
-    with pytest.raises(LeaksimError, match=r"leaksim\[hdf5\]"):
+    with pytest.raises(LeaksimError, match=re.escape(f"{pytestconfig.rootpath}[hdf5]")):
         leaksim.trace(scenario, tmp_path / "t.h5")
 
 
