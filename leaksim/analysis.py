@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
+from leaksim.caveats import Caveats
 from leaksim.execute.host import available_cores
 from leaksim.execute.simulator import Simulator, Worker
 from leaksim.explain.annotate import annotated
@@ -17,16 +18,15 @@ from leaksim.explain.findings import findings_of, site_of
 from leaksim.gate.anchors import anchored
 from leaksim.harness.prepare import prepare
 from leaksim.leak.files import load_model
-from leaksim.leak.mnemonics import unknown_mnemonics
 from leaksim.leak.model import CONTROL_FLOW
 from leaksim.load.image import Image
 from leaksim.options import OnProgress, Options, Progress
-from leaksim.report.records import Coverage, Finding, Notice, Report, Site, Timeline
+from leaksim.report.records import Finding, Report, Timeline
 from leaksim.scale.checkpoint import Checkpoint, open_checkpoint
 from leaksim.scale.cluster import Cluster, connected
 from leaksim.scenario.records import Scenario
 from leaksim.stats import thresholds
-from leaksim.stats.audits import audit, check_known_answers
+from leaksim.stats.audits import check_known_answers
 from leaksim.stats.classes import GROUPS, group_sizes, input_classes
 from leaksim.stats.feeding import Feeder
 from leaksim.stats.leaks import Keys, merged
@@ -34,8 +34,6 @@ from leaksim.stats.plan import OrderPlan, Survey, plan_order, survey
 from leaksim.stats.search import Outcome, Search, Task
 from leaksim.stats.timeline import Peaks
 from leaksim.wording import counted
-
-_SITES_IN_A_NOTICE = 32
 
 
 def simulator_for(scenario: Scenario, options: Options, image: Image | None = None) -> Simulator:
@@ -87,9 +85,7 @@ class _Analysis:
         self._classes = input_classes(self._scenario, options.seed, textbook=options.textbook)
         self._findings: list[Finding] = []
         self._declassified: list[Finding] = []
-        self._coverage: list[Coverage] = []
-        self._doubts: list[Notice] = []
-        self._warnings: list[Notice] = []
+        self._caveats = Caveats(simulator, self._classes, options.order)
         self._peaks = Peaks(options.order) if options.timeline else None
 
     def report(self) -> Report:
@@ -101,9 +97,10 @@ class _Analysis:
         traces = planned_traces(simulator, options, seen)
         instructions = self._test(plans, traces, seen)
         simulator.free_tallies()
-        self._audit(instructions, traces)
-        self._note_engines()
-        self._note_model()
+        self._progress(Progress("audits", 0))
+        self._caveats.audit(instructions, traces)
+        self._caveats.note_engines()
+        self._caveats.note_model()
         image, model = simulator.harness.setup.image, simulator.model
         return Report(
             scenario=scenario.name,
@@ -124,10 +121,10 @@ class _Analysis:
             outputs_checked=simulator.harness.checks_outputs,
             findings=tuple(sorted(self._findings, key=_place)),
             declassified=tuple(sorted(self._declassified, key=_place)),
-            coverage=tuple(self._coverage),
-            doubts=tuple(self._doubts),
-            warnings=tuple(self._warnings),
-            not_covered=self._not_covered(plans),
+            coverage=tuple(self._caveats.coverage),
+            doubts=tuple(self._caveats.doubts),
+            warnings=tuple(self._caveats.warnings),
+            not_covered=self._caveats.not_covered(plans),
             engines=simulator.log(),
             timeline=self._timeline(self._peaks) if self._peaks else None,
         )
@@ -171,7 +168,7 @@ class _Analysis:
             leaking = set(map(_place, self._findings))
             others = findings_of(released, self._simulator.program, self._classes)
             self._declassified += [other for other in others if _place(other) not in leaking]
-            self._cover(plan, outcomes, traces)
+            self._caveats.cover(plan, outcomes, traces)
             instructions = instructions or sum(outcome.instructions for outcome in outcomes)
         return instructions
 
@@ -196,84 +193,3 @@ class _Analysis:
                 self._progress(replace(stage, done=min(done, 1.0)))
 
         return advance
-
-    def _cover(self, plan: OrderPlan, outcomes: Sequence[Outcome], traces: int) -> None:
-        by_class = [outcomes[first : first + plan.parts] for first in range(0, len(outcomes), plan.parts)]
-        untested = max(sum(outcome.untested for outcome in parts) for parts in by_class)
-        self._coverage.append(
-            Coverage(
-                plan.order,
-                plan.window,
-                max(sum(outcome.tested for outcome in parts) for parts in by_class),
-                untested,
-                max(outcome.threshold for outcome in outcomes),
-                max(outcome.detectable for outcome in outcomes),
-            )
-        )
-        if not untested or self._too_few(traces):
-            return
-        missed = sum(outcome.untested_samples for outcome in outcomes)
-        share = missed / (missed + sum(outcome.tested_samples for outcome in outcomes))
-        message = (
-            f"{counted(untested, 'probe' if plan.order == 1 else 'combination')} on rare paths had under "
-            f"{thresholds.ENOUGH_SAMPLES} samples a group and went untested ({share:.2%} of all samples). "
-            "Raise --traces to reach them."
-        )
-        notice = Notice(
-            "untested", message, self._sites(set().union(*(o.untested_addresses for o in outcomes)))
-        )
-        (self._doubts if share > thresholds.LARGEST_UNTESTED_SHARE else self._warnings).append(notice)
-
-    def _too_few(self, traces: int) -> int:
-        """The traces that a pass needs, if these are fewer, and otherwise 0."""
-        needed = 2 * len(self._classes) * thresholds.FEWEST_TRACES[self._options.order]
-        return needed if traces < needed else 0
-
-    def _audit(self, instructions: int, traces: int) -> None:
-        if needed := self._too_few(traces):
-            message = (
-                f"{traces:,} traces are too few for a pass at this order. Use --traces {needed} or more."
-            )
-            self._doubts.append(Notice("too-few-traces", message))
-        self._progress(Progress("audits", 0))
-        result = audit(self._simulator, self._classes[-1], is_empty=not instructions)
-        self._doubts += result.doubts
-        self._warnings += result.warnings
-
-    def _note_engines(self) -> None:
-        log = self._simulator.log()
-        if log.opaque:
-            message = "the lane engine cannot replay some instructions, so traces ran under Unicorn."
-            self._warnings.append(Notice("unicorn-only", message, self._sites(log.opaque)))
-        if log.mismatches:
-            message = (
-                "the lifted form disagrees with Unicorn, whose results were used. "
-                "Unless the code modifies itself, that is a bug in leaksim."
-            )
-            self._doubts.append(Notice("engine-mismatch", message, self._sites(log.mismatches)))
-
-    def _note_model(self) -> None:
-        for word, hint in unknown_mnemonics(self._simulator.model):
-            message = f"the model names '={word}', which is no instruction and matches nothing.{hint}"
-            self._warnings.append(Notice("unknown-mnemonic", message))
-
-    def _not_covered(self, plans: Sequence[OrderPlan]) -> tuple[str, ...]:
-        model, order = self._simulator.model, self._options.order
-        limits = [
-            "probing security: the test compares mean weights"
-            if order == 1
-            else "probing security: the test compares moments of weights",
-            f"orders above {order}",
-        ]
-        if order > 1:
-            limits.append("control flow above the first order")
-        if window := plans[-1].window:
-            limits.append(f"combinations of points {window} or more instructions apart")
-        if off := [component.name for component in model.components.values() if not component.enabled]:
-            limits.append(f"components that are switched off: {', '.join(off)}")
-        if self._scenario.window is not None:
-            limits.append("code outside the scenario's window")
-        return (*limits, *model.blind_spots)
-
-    def _sites(self, addresses: Iterable[int]) -> tuple[Site, ...]:
-        return tuple(site_of(self._simulator.program, a) for a in sorted(addresses)[:_SITES_IN_A_NOTICE])
