@@ -10,10 +10,8 @@ from leaksim.gate.diff import Difference
 from leaksim.report import brief
 from leaksim.report.records import Failure, Finding, Report, Review
 from leaksim.report.sources import place_of
-from leaksim.report.terminal import line, render
+from leaksim.report.terminal import VERDICT_STYLES, line, render
 from leaksim.wording import counted
-
-_STYLES = {"clean": "bold green", "leaking": "bold red", "inconclusive": "bold yellow"}
 
 
 def render_review(review: Review, limit: int | None) -> Iterator[Text]:
@@ -31,7 +29,9 @@ def render_review(review: Review, limit: int | None) -> Iterator[Text]:
     for run in review.runs:
         verdict = brief.verdict_of(run)
         outcome = "" if isinstance(run, Failure) else f": {brief.outcome(run)}"
-        yield line((f"{verdict:<14}", _STYLES.get(verdict, "bold magenta")), run.label, (outcome, "dim"))
+        yield line(
+            (f"{verdict:<14}", VERDICT_STYLES.get(verdict, "bold magenta")), run.label, (outcome, "dim")
+        )
     yield line((brief.tally(review), "bold"))
 
 
@@ -48,7 +48,7 @@ def render_difference(difference: Difference, limit: int | None) -> Iterator[Tex
         f"{sum(len(change.removed) for change in changes):,} removed, "
         f"{sum(change.kept for change in changes):,} unchanged"
     )
-    yield line((summary, _STYLES[difference.verdict]))
+    yield line((summary, VERDICT_STYLES[difference.verdict]))
 
 
 def _run(report: Report, limit: int | None) -> Iterator[Text]:

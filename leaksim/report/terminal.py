@@ -13,7 +13,11 @@ from leaksim.report.records import Coverage, Finding, Notice, Report, Site, Verd
 from leaksim.report.sources import line_of, place_of, source_line
 from leaksim.wording import counted, printable
 
-_STYLES = {Verdict.CLEAN: "bold green", Verdict.LEAKING: "bold red", Verdict.INCONCLUSIVE: "bold yellow"}
+VERDICT_STYLES: dict[str, str] = {
+    Verdict.CLEAN: "bold green",
+    Verdict.LEAKING: "bold red",
+    Verdict.INCONCLUSIVE: "bold yellow",
+}
 _SHOWN_SITES = 3
 _SHOWN_USES = 8
 _SHOWN_STORIES = 3
@@ -123,8 +127,7 @@ def _particulars(finding: Finding) -> Iterator[str]:
         points = finding.explanation.points
         told = [p.site for p in points] if finding.order > 1 else [p.old.left_by for p in points if p.old]
     if others := [place_of(source) for source in finding.sources if source not in told]:
-        relation = "first value from" if finding.order == 1 else "together with"
-        yield f"{'at other times, ' * bool(told)}{relation} {_listed(others)}"
+        yield f"{'at other times, ' * bool(told)}{brief.relation(finding)} {_listed(others)}"
 
 
 def _component(finding: Finding) -> str:
@@ -183,7 +186,9 @@ def _summary(report: Report) -> Iterator[Text]:
         outcome = "no finding"
     if accepted := brief.accepted(report):
         outcome += f" (besides {accepted})"
-    yield line((f"{report.verdict}: ", _STYLES[report.verdict]), (f"{outcome} in {report.scenario}", "bold"))
+    yield line(
+        (f"{report.verdict}: ", VERDICT_STYLES[report.verdict]), (f"{outcome} in {report.scenario}", "bold")
+    )
     yield line(
         f"  model {report.model}, order {report.order}, {counted(report.traces, 'trace')} in "
         f"{counted(report.classes, 'class')}, {counted(report.instructions_per_trace, 'instruction')} each"

@@ -33,16 +33,16 @@ def default_group_size(order: int, probe_words: int, *, interacting: bool = Fals
 
 
 def screening_threshold(statistics: int) -> float:
-    return _two_sided(SCREENING_ALPHA / max(statistics, 1))
+    return two_sided(SCREENING_ALPHA / max(statistics, 1))
 
 
 def confirming_threshold(hits: int, screening: float) -> float:
     """One-sided, as a hit must repeat with its sign. Never above the first, which bounds the power lost."""
-    return min(_two_sided(2 * CONFIRMING_ALPHA / hits), screening)
+    return min(two_sided(2 * CONFIRMING_ALPHA / hits), screening)
 
 
 def attribution_threshold(comparisons: int) -> float:
-    return _two_sided(ATTRIBUTION_ALPHA / comparisons)
+    return two_sided(ATTRIBUTION_ALPHA / comparisons)
 
 
 def detectable_difference(threshold: float, standard_error: float) -> float:
@@ -50,5 +50,6 @@ def detectable_difference(threshold: float, standard_error: float) -> float:
     return (threshold + NormalDist().inv_cdf(_POWER_OF_EACH_STAGE)) * standard_error
 
 
-def _two_sided(alpha: float) -> float:
+def two_sided(alpha: float) -> float:
+    """The |z| that chance passes so often."""
     return -NormalDist().inv_cdf(alpha / 2)

@@ -8,14 +8,12 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from rich.text import Text
 
-from leaksim.report.records import Verdict
-from leaksim.report.terminal import line
+from leaksim.report.terminal import VERDICT_STYLES, line
 from leaksim.traces.moments import LARGEST_T
 from leaksim.traces.tvla import Assessment, Peak
 from leaksim.wording import counted
 
 FORMAT = 1
-_STYLES = {Verdict.CLEAN: "bold green", Verdict.LEAKING: "bold red", Verdict.INCONCLUSIVE: "bold yellow"}
 _PLOT_COLUMNS, _PLOT_ROWS = 64, 6
 _BARS = " ▁▂▃▄▅▆▇█"
 
@@ -48,7 +46,7 @@ def render(result: Assessment, *, plot: bool) -> Iterator[Text]:
         yield line(("note: ", "bold"), note)
     above = counted(result.samples_above, "sample") if result.samples_above else "no sample"
     yield line(
-        (result.verdict, _STYLES[result.verdict]),
+        (result.verdict, VERDICT_STYLES[result.verdict]),
         f": {above} with |t| > {result.threshold:g} ",
         "at order 1" if orders == 1 else f"at orders up to {orders}",
     )

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import json
 from dataclasses import asdict
 
 import numpy as np
 
 from leaksim.hil.compare.fit import Fit
 from leaksim.hil.compare.records import Alignment, BoardLeak, Comparison, Judged, Sighting
+from leaksim.output import json_text
 from leaksim.report.json_report import as_data
 from leaksim.report.records import Site
 
@@ -58,7 +58,7 @@ def fit_json(result: Fit) -> str:
 
 
 def _text(data: dict[str, object]) -> str:
-    return json.dumps({"format": FORMAT, **data}, indent=2, allow_nan=False) + "\n"
+    return json_text({"format": FORMAT, **data})
 
 
 def _alignment(alignment: Alignment) -> dict[str, object]:

@@ -11,9 +11,9 @@ from rich.text import Text
 from leaksim.hil.compare.comparison import refusal_message
 from leaksim.hil.compare.fit import Fit
 from leaksim.hil.compare.records import Alignment, Comparison, Judged, Sighting, Status
-from leaksim.report.records import Site, Verdict
+from leaksim.report.records import Site
 from leaksim.report.sources import place_of
-from leaksim.report.terminal import line
+from leaksim.report.terminal import VERDICT_STYLES, line
 from leaksim.wording import counted
 
 _STYLES = {
@@ -22,7 +22,6 @@ _STYLES = {
     Status.NOT_SEEN: "bold green",
     Status.NOT_CAPTURED: "bold",
 }
-_VERDICTS = {Verdict.CLEAN: "bold green", Verdict.LEAKING: "bold red", Verdict.INCONCLUSIVE: "bold yellow"}
 _SHOWN_RIVALS = 3
 
 
@@ -38,7 +37,7 @@ def render_comparison(comparison: Comparison, limit: int | None = None) -> Itera
     parts = [f"{counts[status]:,} {status}" for status in Status if counts[status]] or ["no finding"]
     outcome = comparison.doubt or f"{', '.join(parts)}; {len(comparison.board_only):,} board-only"
     yield line(
-        (f"{comparison.subject} {comparison.verdict}: ", _VERDICTS[comparison.verdict]),
+        (f"{comparison.subject} {comparison.verdict}: ", VERDICT_STYLES[comparison.verdict]),
         (outcome, "bold"),
     )
     yield line(f"  {report.scenario} under {report.model}: {counted(len(report.findings), 'finding')}")

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from statistics import NormalDist
 
 import numpy as np
 
 from leaksim.hil.compare.arrays import Floats, Indices
+from leaksim.stats.thresholds import two_sided
 
 ALPHA = 1e-4
 """The chance that a clean board shows any leak. A capture has no fresh traces to confirm a hit with."""
@@ -17,7 +17,7 @@ _LARGEST_T = 1e6
 
 
 def threshold(statistics: int) -> float:
-    return -NormalDist().inv_cdf(ALPHA / 2 / max(statistics, 1))
+    return two_sided(ALPHA / max(statistics, 1))
 
 
 @dataclass(frozen=True, slots=True)

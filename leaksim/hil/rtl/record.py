@@ -18,6 +18,7 @@ from leaksim.hil.rtl.bench import Activity, Bench
 from leaksim.hil.rtl.blame import OUTSIDE, shared, widest
 from leaksim.hil.rtl.channels import ADDRESS, DETAILS, FORMAT, STEP
 from leaksim.options import OnProgress, Progress
+from leaksim.stats.audits import EMPTY_WINDOW
 from leaksim.stats.classes import GROUPS
 from leaksim.stats.thresholds import FEWEST_TRACES
 from leaksim.traces import layout
@@ -81,9 +82,7 @@ def _cycles(bench: Bench, schedule: Schedule) -> int:
     batch = schedule.draw(0, _PILOT_TRACES).batch
     cycles: int = bench.simulator.once(lambda worker: bench.run(worker, batch)).toggles.shape[2]
     if not cycles:
-        raise LeaksimError(
-            "no instruction ran inside the window. Check that its start is reached before its stop."
-        )
+        raise LeaksimError(EMPTY_WINDOW)
     return cycles
 
 
