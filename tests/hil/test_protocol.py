@@ -36,21 +36,26 @@ class Canned:
         return byte
 
 
+def ask(client, command, data=b""):
+    client.send(command, data)
+    return client.receive()
+
+
 def test_the_client_speaks_the_vectors_of_version_2():
     assert crc8(b"123456789") == 0xC3
     link = Canned(VERSION_REPLY + OK + CIPHERTEXT_REPLY + OK)
     client = SimpleSerial2(link, 1)
-    assert (client.ask("v"), client.ask("k", KEY)) == ({"r": b"\3"}, {"r": CIPHERTEXT})
+    assert (ask(client, "v"), ask(client, "k", KEY)) == ({"r": b"\3"}, {"r": CIPHERTEXT})
     assert link.written == VERSION_REQUEST + b"\x15\x01\x02\x10" + KEY + b"\x24\0"
     for answer, reason in ((UNKNOWN, "unknown command"), (UNEXPECTED_ZERO, "unexpected zero")):
         with pytest.raises(AttemptError, match=reason):
-            SimpleSerial2(Canned(answer), 1).ask("q")
+            ask(SimpleSerial2(Canned(answer), 1), "q")
 
 
 def test_the_client_speaks_version_1():
     link = Canned(b"z00\nr3AD77BB40D7A3660A89ECAF32466EF97\nz00\n")
     client = SimpleSerial1(link, 1)
-    assert (client.ask("k", KEY), client.ask("p", b"\x6b\xc1")) == ({}, {"r": CIPHERTEXT})
+    assert (ask(client, "k", KEY), ask(client, "p", b"\x6b\xc1")) == ({}, {"r": CIPHERTEXT})
     assert link.written == b"k2B7E151628AED2A6ABF7158809CF4F3C\np6BC1\n"
 
 
@@ -59,7 +64,7 @@ def test_the_client_speaks_version_1():
 )
 def test_a_damaged_line_is_never_returned(answer):
     with pytest.raises(AttemptError):
-        SimpleSerial1(Canned(answer), 0.01).ask("p")
+        ask(SimpleSerial1(Canned(answer), 0.01), "p")
 
 
 def test_a_frame_with_a_flipped_bit_or_a_lost_byte_is_never_returned():
@@ -70,7 +75,7 @@ def test_a_frame_with_a_flipped_bit_or_a_lost_byte_is_never_returned():
     ]
     for answer in damaged:
         with pytest.raises(AttemptError):
-            SimpleSerial2(Canned(answer), 0.005).ask("p")
+            ask(SimpleSerial2(Canned(answer), 0.005), "p")
 
 
 def test_any_payload_survives_framing():
@@ -120,7 +125,7 @@ def test_the_harness_answers_our_client_over_a_pty(tmp_path, board):
         ):
             link.write(request)
             assert read_exactly(link, len(reply)) == reply
-        assert client.ask("x", bytes(4) + shares) == {"r": answer}
+        assert ask(client, "x", bytes(4) + shares) == {"r": answer}
 
 
 @pytest.mark.parametrize("board", ["qemu-cortex-m", "qemu-rv32", "qemu-neon"])
@@ -165,10 +170,10 @@ def test_the_harness_runs_nothing_on_a_bad_request(tmp_path):
             with pytest.raises(AttemptError, match=reason):
                 client.receive()
         assert "rise" not in chip.events
-        assert client.ask("l", bytes(4) + shares[:3]) == {}
-        assert client.ask("x", b"\3\0\0\0" + shares[3:]) == {"r": answer}
+        assert ask(client, "l", bytes(4) + shares[:3]) == {}
+        assert ask(client, "x", b"\3\0\0\0" + shares[3:]) == {"r": answer}
         with pytest.raises(AttemptError, match="out of order"):  # the inputs are spent
-            client.ask("x", b"\x08\0\0\0")
+            ask(client, "x", b"\x08\0\0\0")
         assert chip.events == ["fall", "rise", "fall"]
 
 
@@ -199,7 +204,7 @@ def test_the_linux_program_sets_up_its_terminal_and_maps_its_trigger(tmp_path):
         for _ in range(20 * PATIENCE):
             if termios.tcgetattr(theirs)[4] != termios.B230400:
                 line.read(0.05)
-        assert SimpleSerial2(line, PATIENCE).ask("x", bytes(4) + shares) == {"r": answer}
+        assert ask(SimpleSerial2(line, PATIENCE), "x", bytes(4) + shares) == {"r": answer}
     finally:
         process.kill()
         process.wait()

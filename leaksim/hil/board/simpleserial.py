@@ -113,10 +113,6 @@ class SimpleSerial(ABC):
                 raise AttemptError(Cause.GARBLED, "two replies")
             replies[letter] = data
 
-    def ask(self, command: str, data: bytes = b"") -> dict[str, bytes]:
-        self.send(command, data)
-        return self.receive()
-
     def hail(self, command: str) -> dict[str, bytes]:
         """Asks a target that may still be starting, with more patience each time, up to the time-out."""
         seconds = _FIRST_HAIL_SECONDS
