@@ -9,11 +9,10 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
-from leaksim.execute.host import simd_level
-
 from benchmarks.baseline import empty_hook_speed
 from benchmarks.measure import command, speed
 from benchmarks.workloads import BODY, straight_line
+from leaksim.execute.host import simd_level
 from leaksim.harness.prepare import prepare
 from leaksim.options import EngineName
 from leaksim.scenario.resolve import resolve

@@ -46,7 +46,8 @@ class Names:
         room = self.image.symbols.get(BUFFERS_SYMBOL)
         if room and room.size < sum(sizes):
             raise LeaksimError(
-                f"{self.image.path} has no room for this scenario's buffers. Run 'leaksim hil firmware' again."
+                f"{self.image.path} has no room for this scenario's buffers. "
+                "Run 'leaksim hil firmware' again."
             )
         address = room.address if room else self.space.allocate(sum(sizes)) if sizes else 0
         for (name, (kind, size)), taken in zip(wanted.items(), sizes, strict=True):

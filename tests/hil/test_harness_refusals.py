@@ -1,6 +1,5 @@
 """What `hil firmware` cannot put on a board, and what it says then."""
 
-
 import pytest
 from support import board_scopes
 from support.board import SWAP, X, record, scenario_of, wrap

@@ -45,4 +45,6 @@ def test_first_order_cpa(tmp_path, scenario, traces):
         assert peaks[np.arange(16), list(KEY)].max() < 5.5 / np.sqrt(traces)
         # The same traces do show the S-box output to someone who knows its mask.
         output = np.array(sbox())[file["input.plaintext"][:, :1] ^ KEY[0]] ^ file["input.masks"][:, 1:]
-        assert (standardised(np.unpackbits(output.astype(np.uint8), axis=1).sum(axis=1)) @ samples).max() > 0.5
+        assert (
+            standardised(np.unpackbits(output.astype(np.uint8), axis=1).sum(axis=1)) @ samples
+        ).max() > 0.5
