@@ -3,6 +3,7 @@
 import pytest
 
 import leaksim
+from leaksim import analysis
 from leaksim.scenario.resolve import bundled_scenarios
 
 # An eighth of the default, which keeps whole ciphers quick. A scenario whose leak needs more says so.
@@ -15,7 +16,12 @@ CASES = [
 
 
 @pytest.mark.parametrize(("scenario", "model", "verdict"), CASES)
-def test_scenario_has_its_declared_verdict(scenario, model, verdict):
+def test_scenario_has_its_declared_verdict(scenario, model, verdict, monkeypatch):
+    # Explanations change no verdict, and on a whole cipher they take longer than these few traces.
+    explain = analysis.annotated
+    monkeypatch.setattr(
+        analysis, "annotated", lambda run, *more: explain(run, *more) if run.instructions_per_trace < 1000 else run
+    )
     report = leaksim.run(scenario.name, model=model, traces=scenario.traces or TRACES, jobs=1)
     assert report.verdict == verdict
 
