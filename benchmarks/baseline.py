@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-import time
 from pathlib import Path
 
 from unicorn import arm_const, unicorn_const
 from unicorn.unicorn_py3.unicorn import Uc
 
+from benchmarks.measure import Work
 from leaksim.load.files import load_image
 
 _STACK = 0x2100_0000
-_SECONDS = 1.0
 
 
-def empty_hook_speed(elf: Path, entry: str, instructions: int, pointer: int) -> float:
-    """Instructions per CPU second on a Cortex-M function of known length, called with a pointer."""
+def empty_hook(elf: Path, entry: str, instructions: int, pointer: int) -> Work:
+    """Calls a Cortex-M function of known length, with a pointer."""
     image = load_image(elf)
     emulator = Uc(unicorn_const.UC_ARCH_ARM, unicorn_const.UC_MODE_THUMB)
     emulator.ctl_set_cpu_model(arm_const.UC_CPU_ARM_CORTEX_M4)
@@ -25,16 +24,12 @@ def empty_hook_speed(elf: Path, entry: str, instructions: int, pointer: int) -> 
         emulator.mem_write(segment.address, segment.data)
     emulator.hook_add(unicorn_const.UC_HOOK_CODE, lambda *_: None)
 
-    def call() -> None:
+    def call() -> int:
         # The return address is unmapped, which spares Unicorn a translation per call.
         emulator.reg_write(arm_const.UC_ARM_REG_LR, 0x3000_0001)
         emulator.reg_write(arm_const.UC_ARM_REG_SP, _STACK)
         emulator.reg_write(arm_const.UC_ARM_REG_R0, pointer)
         emulator.emu_start(image.symbol(entry).address | 1, 0x3000_0000)
+        return instructions
 
-    call()
-    calls, started = 0, time.process_time()
-    while (elapsed := time.process_time() - started) < _SECONDS:
-        call()
-        calls += 1
-    return calls * instructions / elapsed
+    return call

@@ -5,6 +5,7 @@ from __future__ import annotations
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,7 +19,11 @@ from leaksim.stats.classes import input_classes
 from leaksim.stats.feeding import Combining, begin
 from leaksim.stats.plan import DEFAULT_WINDOW
 
-_SECONDS = 1.0
+Work = Callable[[], int]
+"""Runs some instructions, and says how many."""
+
+_TURNS = 8
+_TURN_SECONDS = 0.15
 _WARM_UP = 512
 
 
@@ -28,23 +33,48 @@ class Cost(NamedTuple):
     megabytes: float
 
 
-def speed(target: str | Path, model: str, engine: EngineName, order: int = 1) -> float:
-    """Instructions per CPU second, with the drawing of inputs and the statistics, once the code is lifted."""
+class Speed(NamedTuple):
+    """In instructions per CPU second."""
+
+    own: float
+    yardstick: float
+
+    @property
+    def ratio(self) -> float:
+        return self.own / self.yardstick
+
+
+def compared(work: Work, yardstick: Work) -> Speed:
+    """Runs the two in turns, and takes the best turn of each: a shared machine has slow spells."""
+
+    def rate(counting: Work) -> float:
+        counted, started = 0, time.process_time()
+        while (elapsed := time.process_time() - started) < _TURN_SECONDS:
+            counted += counting()
+        return counted / elapsed
+
+    turns = [(rate(work), rate(yardstick)) for _ in range(_TURNS)]
+    return Speed(*map(max, zip(*turns, strict=True)))
+
+
+def speed(target: str | Path, model: str, engine: EngineName, yardstick: Work, order: int = 1) -> Speed:
+    """With the drawing of inputs and the statistics, once the code is lifted."""
     scenario = resolve(target)
     simulator = simulator_for(scenario, Options(model=model, engine=engine))
     input_class = input_classes(scenario, 1)[-1]
     groups = (input_class.fixed(), input_class.random())
 
-    def work(worker: Worker) -> float:
+    def work(worker: Worker) -> Speed:
         none = np.zeros(0, np.uint64)
         begin(worker, Combining(order, DEFAULT_WINDOW, 0, 1, none, groups) if order > 1 else None)
         worker.feed(0, groups[1], _WARM_UP)
-        instructions, started = 0, time.process_time()
-        while (elapsed := time.process_time() - started) < _SECONDS:
-            # A group of the default size, of which one trace is compared under Unicorn.
+
+        def one_group() -> int:
+            # Of the default size, and with its one trace that is compared under Unicorn.
             worker.feed(0, groups[1], _WARM_UP if engine == "unicorn" else 2048)
-            instructions += worker.tally.instructions
-        return instructions / elapsed
+            return worker.tally.instructions
+
+        return compared(one_group, yardstick)
 
     return simulator.once(work)
 

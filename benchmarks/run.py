@@ -9,8 +9,8 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
-from benchmarks.baseline import empty_hook_speed
-from benchmarks.measure import command, speed
+from benchmarks.baseline import empty_hook
+from benchmarks.measure import Speed, Work, command, speed
 from benchmarks.workloads import BODY, straight_line
 from leaksim.execute.host import simd_level
 from leaksim.harness.prepare import prepare
@@ -27,6 +27,7 @@ WORKLOADS = {
     "ascon-shuffle-light-2": "rv32",
 }
 ENGINES: tuple[EngineName, ...] = ("lanes", "unicorn")
+_TRIES = 3
 _RAM = 0x2000_0000
 
 _SPECK = "sec_speck_v07"
@@ -47,24 +48,27 @@ def table(header: Row, rows: Iterable[Row]) -> None:
         print(f"| {' | '.join(row)} |", flush=True)
 
 
-def _rate(instructions: float, yardstick: float) -> str:
-    ratio = instructions / yardstick
-    return f"{instructions / 1e6:,.0f} M ({ratio:,.{int(ratio < 10)}f}x)"
+def _rate(measured: Speed) -> str:
+    return f"{measured.own / 1e6:,.0f} M ({measured.ratio:,.{int(measured.ratio < 10)}f}x)"
 
 
-def engines(folder: Path, hook: float) -> None:
+def _quickest(*words: object) -> float:
+    return min(command(*words).seconds for _ in range(_TRIES))
+
+
+def engines(folder: Path, hook: Work) -> None:
     def rows() -> Iterator[Row]:
         targets: list[tuple[str | Path, str]] = [(straight_line(folder), "maps"), *WORKLOADS.items()]
         for target, model in targets:
-            rates = [_rate(speed(target, model, engine), hook) for engine in ENGINES]
-            start_up = command("run", target, "--model", model, "--traces", 32)
+            rates = [_rate(speed(target, model, engine, hook)) for engine in ENGINES]
+            start_up = _quickest("run", target, "--model", model, "--traces", 32)
             whole = command("run", target, "--model", model, "--traces", 65536)
             name = target if isinstance(target, str) else "straight-line code"
             yield (
                 name,
                 model,
                 *rates,
-                f"{start_up.seconds:.2f} s",
+                f"{start_up:.2f} s",
                 f"{whole.seconds:.1f} s",
                 f"{whole.megabytes:.0f} MB",
             )
@@ -74,18 +78,16 @@ def engines(folder: Path, hook: float) -> None:
     )
 
 
-def scaling(folder: Path, _: float) -> None:
+def scaling(folder: Path, hook: Work) -> None:
     def rows() -> Iterator[Row]:
-        gadget = min(command("run", "add-jungk").seconds for _ in range(3))
+        gadget = _quickest("run", "add-jungk")
         yield "`leaksim run add-jungk`, command to verdict", f"{gadget:.2f} s"
-        one, two = (
-            command("run", "chacha20-hardened", "--traces", 400_000, "--jobs", n).seconds for n in (1, 2)
-        )
+        one, two = (_quickest("run", "chacha20-hardened", "--traces", 400_000, "--jobs", n) for n in (1, 2))
         yield "Two jobs against one (`chacha20-hardened`, 400,000 traces)", f"{one / two:.2f}x"
         few, many = (command("run", straight_line(folder), "--traces", n).megabytes for n in (65536, 6553600))
         yield "Peak memory at 65,536 traces, and at 100 times as many", f"{few:.0f} MB, {many:.0f} MB"
         long = straight_line(folder, 10_000 // BODY)
-        first, second = (speed(long, "hd", "lanes", order) for order in (1, 2))
+        first, second = (speed(long, "hd", "lanes", hook, order).ratio for order in (1, 2))
         memory = command("run", long, "--model", "hd", "--order", 2, "--traces", 16384).megabytes
         yield (
             "Order 2 against order 1, per trace (10,000 instructions, `hd`)",
@@ -95,7 +97,7 @@ def scaling(folder: Path, _: float) -> None:
     table(("Measure", "Result"), rows())
 
 
-def length(folder: Path, _: float) -> None:
+def length(folder: Path, _: Work) -> None:
     def rows() -> Iterator[Row]:
         for model in ("hd", "cortex-m4"):
             for instructions in (500_000, 2_000_000):
@@ -107,27 +109,35 @@ def length(folder: Path, _: float) -> None:
     table(("Instructions a trace", "Model", "CPU time for 8,192 traces", "Peak memory"), rows())
 
 
-def against_maps(folder: Path, hook: float, copy: Path) -> None:
+def against_maps(folder: Path, hook: Work, copy: Path) -> None:
     firmware, simulator = copy / _SPECK / "fw/build", copy / _SPECK / f"sim/build/sim_{_SPECK}.exe"
     elf = firmware / f"{_SPECK}.elf"
     elf = elf if elf.is_file() else elf.with_suffix(".o")
     if not (simulator.is_file() and elf.is_file()):
         raise SystemExit(f"{copy} is no built copy of MAPS: {simulator} and {elf} must exist.")
-    before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    words = [str(simulator), "-n", str(_MAPS_PAIRS), "-p", "-o", str(folder / "t.npy")]
-    subprocess.run(words, cwd=firmware, check=True, capture_output=True)
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    seconds = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
-    maps = 2 * _MAPS_PAIRS * _SPECK_INSTRUCTIONS / seconds
+
+    def maps_speed() -> float:
+        before = resource.getrusage(resource.RUSAGE_CHILDREN)
+        words = [str(simulator), "-n", str(_MAPS_PAIRS), "-p", "-o", str(folder / "t.npy")]
+        subprocess.run(words, cwd=firmware, check=True, capture_output=True)
+        after = resource.getrusage(resource.RUSAGE_CHILDREN)
+        seconds = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+        return 2 * _MAPS_PAIRS * _SPECK_INSTRUCTIONS / seconds
+
     (folder / elf.name).write_bytes(elf.read_bytes())
     scenario = folder / "speck.toml"
     scenario.write_text(f'elf = "{elf.name}"\n{_SPECK_SCENARIO}')
-    rates = {"MAPS": maps, **{f"leaksim, {engine}": speed(scenario, "maps", engine) for engine in ENGINES}}
-    rows = ((name, _rate(rate, hook), f"{rate / maps:.1f}x") for name, rate in rates.items())
-    table(("MAPS's masked Speck, with the pipeline", "Speed", "Against MAPS"), rows)
+
+    def rows() -> Iterator[Row]:
+        for engine in ENGINES:
+            before, ours, after = maps_speed(), speed(scenario, "maps", engine, hook), maps_speed()
+            maps = max(before, after)
+            yield engine, _rate(ours), f"{maps / 1e6:.0f} M", f"{ours.own / maps:.1f}x"
+
+    table(("Engine, on MAPS's masked Speck", "leaksim", "MAPS with its pipeline", "Ratio"), rows())
 
 
-PARTS: dict[str, Callable[[Path, float], None]] = {"engines": engines, "scaling": scaling, "length": length}
+PARTS: dict[str, Callable[[Path, Work], None]] = {"engines": engines, "scaling": scaling, "length": length}
 
 
 def main() -> None:
@@ -138,9 +148,9 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         elf = prepare(resolve(straight_line(folder))).setup.image.path
-        hook = empty_hook_speed(elf, "f", BODY, _RAM)
+        hook = empty_hook(elf, "f", BODY, _RAM)
         print(f"SIMD: {simd_level()}. Speeds are instructions per CPU second on one core.")
-        print(f"In brackets: against Unicorn with an empty Python hook, which runs {hook / 1e6:.2f} M.")
+        print("In brackets: against Unicorn with an empty Python hook, run in turns with each.")
         for part in arguments.only or PARTS:
             if part in PARTS:
                 PARTS[part](folder, hook)

@@ -20,7 +20,9 @@ def test_scenario_has_its_declared_verdict(scenario, model, verdict, monkeypatch
     # Explanations change no verdict, and on a whole cipher they take longer than these few traces.
     explain = analysis.annotated
     monkeypatch.setattr(
-        analysis, "annotated", lambda run, *more: explain(run, *more) if run.instructions_per_trace < 1000 else run
+        analysis,
+        "annotated",
+        lambda run, *more: explain(run, *more) if run.instructions_per_trace < 1000 else run,
     )
     report = leaksim.run(scenario.name, model=model, traces=scenario.traces or TRACES, jobs=1)
     assert report.verdict == verdict
