@@ -7,6 +7,7 @@ import re
 from pathlib import Path
 
 from leaksim import paths
+from leaksim.entry_points import plugin_names
 from leaksim.errors import LeaksimError, suggestion
 from leaksim.leak import plugins
 from leaksim.leak.bind import MAX_LATCHES
@@ -39,7 +40,7 @@ def bundled_models() -> dict[str, Path]:
 
 def model_names() -> list[str]:
     """The bundled models, and then those of plug-ins."""
-    return list(dict.fromkeys([*bundled_models(), *plugins.plugin_names(plugins.MODELS)]))
+    return list(dict.fromkeys([*bundled_models(), *plugin_names(plugins.MODELS)]))
 
 
 def load_model(name: str | Path) -> Model:

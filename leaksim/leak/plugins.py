@@ -5,17 +5,14 @@ from __future__ import annotations
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
+from leaksim.entry_points import describe, load_plugin, plugin_names
 from leaksim.errors import LeaksimError, suggestion
 from leaksim.leak.model import MeasureFunction
 from leaksim.tomlfile import Item
-
-if TYPE_CHECKING:
-    from importlib.metadata import EntryPoint
 
 MODELS = "leaksim.models"
 MEASURES = "leaksim.measures"
@@ -36,7 +33,7 @@ class PluginMeasure:
             answer: object = self.function(new, old)
             samples = np.asarray(answer)
         except (Exception, SystemExit) as error:
-            raise self._error(f"raised {_describe(error)}") from error
+            raise self._error(f"raised {describe(error)}") from error
         if samples.ndim == 0:
             raise self._error(f"returned {answer!r:.40}. Return an array with one sample per trace")
         if samples.dtype.kind not in "biu":
@@ -52,46 +49,19 @@ class PluginMeasure:
         return LeaksimError(f"the plug-in measure '{self.name}' {problem}.")
 
 
-def plugin_names(group: str) -> list[str]:
-    return sorted({point.name for point in _entry_points(group)})
-
-
 def load_measure(name: str, item: Item) -> PluginMeasure:
     if name not in (installed := plugin_names(MEASURES)):
         known = ["weight", "pairs", *installed]
         hint = suggestion(name, known) or " Install the plug-in that has it."
         raise item.error(f"'{name}' is not one of the measures {', '.join(known)}.{hint}")
-    function = _load(MEASURES, name)
+    function = load_plugin(MEASURES, name)
     if not callable(function):
         raise item.error(f"the plug-in measure '{name}' must be a function of (new, old).")
     return PluginMeasure(name, function)
 
 
 def plugin_model_path(name: str) -> Path:
-    path = _load(MODELS, name)
+    path = load_plugin(MODELS, name)
     if not isinstance(path, str | os.PathLike):
         raise LeaksimError(f"the plug-in model '{name}' must be the path of a TOML file.")
     return Path(path)
-
-
-def _load(group: str, name: str) -> object:
-    points = {point.value: point for point in _entry_points(group) if point.name == name}
-    if len(points) > 1:
-        raise LeaksimError(f"two plug-ins are named '{name}': {' and '.join(sorted(points))}. Uninstall one.")
-    ((target, point),) = points.items()
-    try:
-        return point.load()
-    except (Exception, SystemExit) as error:
-        message = f"cannot load the plug-in '{name}' ({target}): {_describe(error)}. Mend or uninstall it."
-        raise LeaksimError(message) from error
-
-
-def _entry_points(group: str) -> list[EntryPoint]:
-    # Late, because a run under a bundled model should not pay for a scan of the installed packages.
-    from importlib.metadata import entry_points
-
-    return list(entry_points(group=group))
-
-
-def _describe(error: BaseException) -> str:
-    return f"{type(error).__name__}: {error}".rstrip(": .")

@@ -4,6 +4,7 @@ import json
 import shlex
 import sys
 from contextlib import closing
+from importlib import metadata
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ from support.board_chips import Stm32f3
 import leaksim
 from leaksim.cli.main import main
 from leaksim.errors import LeaksimError
+from leaksim.hil.board.scope import GROUP, scope_named
 
 
 @pytest.fixture(scope="module")
@@ -131,3 +133,19 @@ def test_the_chipwhisperer_back_end_programs_and_carries_the_uart(tmp_path):
     file = arrays(tmp_path / "c.npz")
     assert file["traces"].dtype == np.int16 and (file["traces"] == np.arange(30_000)).all()
     assert json.loads(file["meta"][0])["details"]["capture"]["scope_settings"]["gain.db"] == 30.5
+
+
+@pytest.mark.parametrize(
+    ("targets", "message"),
+    [
+        (["one:Scope", "another:Scope"], "two plug-ins are named 'acme'"),
+        (["absent_module:Scope"], "cannot load the plug-in 'acme'"),
+        (["pathlib:Path"], "no subclass"),
+        ([], "unknown scope 'acme'"),
+    ],
+)
+def test_a_broken_or_ambiguous_scope_gets_one_message(monkeypatch, targets, message):
+    points = [metadata.EntryPoint("acme", target, GROUP) for target in targets]
+    monkeypatch.setattr(metadata, "entry_points", lambda group: points)
+    with pytest.raises(LeaksimError, match=message):
+        scope_named("acme")

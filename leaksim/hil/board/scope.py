@@ -5,12 +5,13 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
-from importlib import metadata
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any, ClassVar
 
 from numpy.typing import NDArray
 
+from leaksim.entry_points import load_plugin, plugin_names
 from leaksim.errors import LeaksimError, suggestion
 from leaksim.execute.simulator import Simulator
 from leaksim.harness.inputs import Batch
@@ -76,18 +77,12 @@ class Scope(ABC):
 
 
 def scope_named(name: str) -> type[Scope]:
-    known = {point.name: point for point in metadata.entry_points(group=GROUP)}
-    known |= {own: metadata.EntryPoint(own, place, GROUP) for own, place in _BUILT_IN.items()}
+    known = sorted({*_BUILT_IN, *plugin_names(GROUP)})
     if name not in known:
         raise LeaksimError(
-            f"unknown scope '{name}'.{suggestion(name, known)} The scopes are {', '.join(sorted(known))}."
+            f"unknown scope '{name}'.{suggestion(name, known)} The scopes are {', '.join(known)}."
         )
-    try:
-        found = known[name].load()
-    except Exception as error:  # a plug-in's import can raise anything
-        raise LeaksimError(f"cannot load the scope '{name}' from {known[name].value}: {error}") from error
+    found = resolve_name(_BUILT_IN[name]) if name in _BUILT_IN else load_plugin(GROUP, name)
     if not (isinstance(found, type) and issubclass(found, Scope)):
-        raise LeaksimError(
-            f"the scope '{name}' is {known[name].value}, which is no subclass of {__name__}.Scope."
-        )
+        raise LeaksimError(f"the scope '{name}' is no subclass of {__name__}.Scope.")
     return found
