@@ -9,6 +9,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from leaksim.load.image import Location
+from leaksim.paths import cache_directory
 from leaksim.report.records import Site
 
 _LARGEST_SOURCE = 32 << 20
@@ -52,7 +53,8 @@ def place_of(site: Site) -> str:
 def line_of(location: Location) -> str:
     """`file:line`, relative to the working folder if the file is in it or near it."""
     with suppress(OSError, ValueError):
-        if location.path and location.path.is_file():
+        # A snippet's text lies in the cache, whose paths mean nothing to the user.
+        if location.path and location.path.is_file() and not location.path.is_relative_to(cache_directory()):
             relative = Path(os.path.relpath(location.path))
             ups = relative.parts.count("..")
             # A way that leads through the root only looks near.

@@ -11,6 +11,7 @@ from support.running import write_scenario
 
 from leaksim.cli.main import main
 from leaksim.cores import core_named
+from leaksim.paths import cache_folder
 from leaksim.starter.snippet import assemble, core_for
 
 GADGET = """
@@ -93,6 +94,15 @@ def test_snippet_finds_the_overwrite(tmp_path, code, shares):
     )
     (finding,) = json.loads((tmp_path / "r.json").read_text())["findings"]
     assert (finding["line"], finding["sources"][0]["line"]) == (2, 1)
+
+
+@pytest.mark.parametrize(
+    ("code", "shares"), [("mov r4, r0; mov r4, r1", "x=r0,r1"), ("mv t0, a0; mv t0, a1", "x=a0,a1")]
+)
+def test_a_snippet_s_lines_are_named_without_the_cache(monkeypatch, capsys, code, shares):
+    monkeypatch.chdir(cache_folder().parent)
+    assert main(["snippet", code, "--secret", shares, "--model", "hd"]) == 1
+    assert capsys.readouterr().out.startswith("snippet:2: ")
 
 
 def code_of(image):
