@@ -6,11 +6,30 @@ import json
 import os
 import secrets
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from leaksim.errors import LeaksimError
+from leaksim.toolchain.inputs import PREBUILT_SUFFIXES, SOURCE_SUFFIXES, is_elf
+
+_FIRMWARE_SUFFIXES = (*SOURCE_SUFFIXES, *PREBUILT_SUFFIXES, ".h", ".hex", ".inc", ".ld", ".py")
+"""What a scenario may read without the command naming it."""
+
+
+def check_destinations(outputs: Iterable[Path], inputs: Iterable[str | Path] = ()) -> None:
+    """Each output can be written, and replaces no input, no other output and no firmware."""
+    # Unlike Path's, this test takes any text, and an input may be no path at all.
+    taken = {os.path.realpath(name) for name in inputs if os.path.isfile(name)}  # noqa: PTH113
+    for path in outputs:
+        check_writable(path)
+        if _is_firmware(path):
+            raise LeaksimError(
+                f"cannot write {path}: that would overwrite firmware or its source. Name another file."
+            )
+        if os.path.realpath(path) in taken and not path.is_char_device():
+            raise LeaksimError(f"cannot write {path}: this command already uses it. Name another file.")
+        taken.add(os.path.realpath(path))
 
 
 def check_writable(path: Path) -> None:
@@ -59,6 +78,12 @@ def write_text(path: Path, text: str) -> None:
 
 def json_text(data: object) -> str:
     return json.dumps(data, indent=2, allow_nan=False) + "\n"
+
+
+def _is_firmware(path: Path) -> bool:
+    with suppress(OSError):
+        return path.is_file() and (path.resolve().suffix in _FIRMWARE_SUFFIXES or is_elf(path))
+    return False
 
 
 def _is_stream(path: Path) -> bool:

@@ -7,13 +7,14 @@ from pathlib import Path
 
 from leaksim.cli import arguments as shared
 from leaksim.cli.console import progress_bar, show
+from leaksim.cli.outputs import check_outputs
 from leaksim.cli.trace_flags import number
 from leaksim.errors import LeaksimError
 from leaksim.estimate import records
 from leaksim.estimate.api import estimate
 from leaksim.estimate.render import render, to_json
 from leaksim.options import Options
-from leaksim.output import check_writable, write_text
+from leaksim.output import write_text
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -53,10 +54,7 @@ def execute(arguments: argparse.Namespace) -> int:
         raise LeaksimError(
             "--report takes the place of the test. Drop --traces, --order, --span and --textbook."
         )
-    if arguments.json:
-        check_writable(arguments.json)
-        if arguments.report and arguments.json.resolve() == arguments.report.resolve():
-            raise LeaksimError(f"--json would replace the report {arguments.report}. Name another file.")
+    check_outputs(arguments, "json")
     scenario = shared.scenario_of(arguments)
     with progress_bar() as progress:
         result = estimate(scenario, options, question, arguments.report, progress)

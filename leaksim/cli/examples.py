@@ -9,6 +9,7 @@ from pathlib import Path
 from rich.text import Text
 
 from leaksim.cli.console import show
+from leaksim.cli.outputs import check_outputs
 from leaksim.output import json_text, write_text
 from leaksim.report.terminal import line
 from leaksim.scenario.records import Scenario
@@ -23,6 +24,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
+    check_outputs(arguments, "json")
     scenarios = bundled_scenarios()
     if arguments.json:
         examples = [

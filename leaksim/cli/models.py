@@ -11,6 +11,7 @@ from pathlib import Path
 from rich.text import Text
 
 from leaksim.cli.console import show
+from leaksim.cli.outputs import check_outputs
 from leaksim.errors import LeaksimError
 from leaksim.leak.files import load_model, model_names
 from leaksim.leak.formulas import Definition
@@ -29,6 +30,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
+    check_outputs(arguments, "json")
     models: dict[str, Model] = {}
     broken: dict[str, str] = {}
     if arguments.model is not None:

@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import argparse
-import os
-from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import leaksim
 from leaksim.cli import arguments as shared
 from leaksim.cli.console import progress_bar, show
+from leaksim.cli.outputs import check_outputs
 from leaksim.errors import LeaksimError
 from leaksim.report.brief import failures
-from leaksim.report.files import check_destinations
 from leaksim.report.overview import render_review
 
 _SHOWN_ENTRIES = 50
@@ -47,9 +45,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def execute(arguments: argparse.Namespace) -> int:
     outputs = {kind: path for kind in _FORMATS if (path := getattr(arguments, kind))}
-    check_destinations(outputs)
-    read = [Path(name) for name in (*arguments.target, arguments.elf, arguments.model) if name]
-    _spare_inputs(outputs, read, arguments.baseline)
+    # Only a JSON report can stand in for the baseline.
+    check_outputs(arguments, *_FORMATS, replaceable="baseline")
+    check_outputs(arguments, *(kind for kind in _FORMATS if kind != "json"))
     with progress_bar() as progress:
         review = leaksim.run_all(
             arguments.target,
@@ -67,13 +65,3 @@ def execute(arguments: argparse.Namespace) -> int:
         raise LeaksimError(failures(review))
     leaksim.save_report(review, **outputs)
     return review.exit_code
-
-
-def _spare_inputs(outputs: Mapping[str, Path], inputs: Sequence[Path], baseline: Path | None) -> None:
-    for kind, path in outputs.items():
-        # Only a JSON report can stand in for the baseline.
-        for other in filter(None, (*inputs, None if kind == "json" else baseline)):
-            if path.is_file() and os.path.realpath(path) == os.path.realpath(other):
-                raise LeaksimError(
-                    f"--{kind} would overwrite {other}, which the run reads. Name another file."
-                )

@@ -11,10 +11,11 @@ from pathlib import Path
 from leaksim.analysis import analyse, simulator_for
 from leaksim.cli import arguments as shared
 from leaksim.cli.console import progress_bar, show
+from leaksim.cli.outputs import check_outputs
 from leaksim.cores import core_named
 from leaksim.errors import LeaksimError
 from leaksim.options import Options
-from leaksim.output import check_writable, write_text
+from leaksim.output import write_text
 from leaksim.report.json_report import to_json
 from leaksim.report.terminal import render
 from leaksim.scenario.parse import parse_scenario
@@ -39,8 +40,7 @@ def execute(arguments: argparse.Namespace) -> int:
     options = Options(**shared.option_values(arguments))
     if not arguments.secret:
         raise LeaksimError("say which registers hold the shares of a secret, as in --secret x=r0,r1.")
-    if arguments.json:
-        check_writable(arguments.json)
+    check_outputs(arguments, "json")
     code = _code(arguments.code)
     core = core_named(arguments.core or core_for(code))
     image = assemble(code, core)

@@ -10,9 +10,9 @@ import numpy as np
 
 from leaksim.cli.arguments import add_order
 from leaksim.cli.console import progress_bar, show
+from leaksim.cli.outputs import check_outputs
 from leaksim.cli.trace_flags import add_mapping, number
-from leaksim.errors import LeaksimError
-from leaksim.output import check_writable, replacing, write_text
+from leaksim.output import replacing, write_text
 from leaksim.traces.layout import FIXED
 from leaksim.traces.read import open_traces
 from leaksim.traces.tvla import assess
@@ -46,10 +46,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    for output in filter(None, (arguments.json, arguments.npy, arguments.plot)):
-        check_writable(output)
-        if output.resolve() == arguments.file.resolve():
-            raise LeaksimError(f"writing {output} would destroy the traces. Name another file.")
+    check_outputs(arguments, "json", "npy", "plot")
     if arguments.plot:
         from leaksim.traces import plot
 

@@ -4,14 +4,12 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from importlib import import_module
 from pathlib import Path
 
-from leaksim.errors import LeaksimError
-from leaksim.output import check_writable, replacing
+from leaksim.output import check_destinations, replacing
 from leaksim.report.records import Review
-from leaksim.toolchain.inputs import is_elf
 
 _RENDERERS = {
     "json": "json_report",
@@ -23,26 +21,9 @@ _RENDERERS = {
 """The module with each format's `to_FORMAT(review) -> str`, imported only when it is wanted."""
 
 
-def check_destinations(paths: Mapping[str, Path]) -> None:
-    seen: dict[str, str] = {}
-    for kind, path in paths.items():
-        check_writable(path)
-        if _is_firmware(path):
-            raise LeaksimError(f"the {kind} report would overwrite the ELF file {path}. Name another file.")
-        other = seen.setdefault(os.path.realpath(path), kind)
-        if other != kind and not path.is_char_device():
-            raise LeaksimError(f"the {other} and {kind} reports would both go to {path}. Name two files.")
-
-
-def _is_firmware(path: Path) -> bool:
-    with suppress(OSError):
-        return path.is_file() and is_elf(path)
-    return False
-
-
 def write_reports(review: Review, paths: Mapping[str, Path]) -> None:
     """No file takes its name until all are written."""
-    check_destinations(paths)
+    check_destinations(paths.values())
     texts = {
         path: getattr(import_module(f"leaksim.report.{_RENDERERS[kind]}"), f"to_{kind}")(review)
         for kind, path in paths.items()

@@ -76,7 +76,7 @@ def test_an_earlier_report_stands_in_for_the_test(scenario, estimated, capsys):
 
     for target, flag, message in (
         (scenario, "--model=hw", "no run under hw"),
-        (scenario, f"--json={report}", "would replace the report"),
+        (scenario, f"--json={report}", f"cannot write {report}: this command already uses it"),
         ("swap-clean-m4", "--model=hd", "other firmware"),
     ):
         assert main(["estimate", str(target), flag, "--report", str(report)]) == 2

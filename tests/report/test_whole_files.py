@@ -80,5 +80,5 @@ def test_a_report_never_replaces_firmware_or_the_model(scenario, tmp_path, capsy
     precious.write_bytes(content)
     model = precious if b"extends" in content else "hd"
     assert command(scenario, f"--model={model}", f"--junit={precious}") == 2
-    assert "would overwrite" in capsys.readouterr().err
+    assert ("already uses it" if model == precious else "would overwrite") in capsys.readouterr().err
     assert precious.read_bytes() == content

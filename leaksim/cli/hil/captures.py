@@ -15,7 +15,6 @@ from leaksim.errors import LeaksimError
 from leaksim.execute.simulator import Simulator
 from leaksim.hil.compare.capture import Capture, capture_of
 from leaksim.options import Options
-from leaksim.output import check_writable
 from leaksim.traces.read import open_traces
 
 
@@ -35,17 +34,6 @@ def add_captures(parser: argparse.ArgumentParser) -> None:
         "--score-on", type=Path, metavar="CAPTURE", help="score on this capture, in place of held-out traces"
     )
     shared.add_simulation(parser)
-
-
-def check_outputs(arguments: argparse.Namespace, *outputs: Path | None) -> None:
-    """Nothing that the command reads or writes may be written over."""
-    named = (arguments.capture, arguments.score_on, arguments.target, arguments.elf, arguments.model)
-    taken = {Path(name).resolve() for name in named if name and Path(name).is_file()}
-    for path in filter(None, outputs):
-        check_writable(path)
-        if path.resolve() in taken:
-            raise LeaksimError(f"cannot write {path}: this command already uses it. Name another file.")
-        taken.add(path.resolve())
 
 
 @contextmanager

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from leaksim.cli import arguments as shared
 from leaksim.cli.console import progress_bar, show
-from leaksim.cli.hil.captures import add_captures, check_outputs, opened
+from leaksim.cli.hil.captures import add_captures, opened
+from leaksim.cli.outputs import check_outputs
 from leaksim.hil.compare.comparison import compare
 from leaksim.hil.compare.json_report import comparison_json
 from leaksim.hil.compare.page import comparison_html
@@ -32,7 +33,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    check_outputs(arguments, arguments.json, arguments.html)
+    check_outputs(arguments, "json", "html")
     with opened(arguments, timeline=bool(arguments.html)) as bench, progress_bar() as progress:
         comparison = compare(bench.simulator, bench.options, bench.capture, progress, bench.score_on)
     show(render_comparison(comparison, None if arguments.all else _SHOWN))

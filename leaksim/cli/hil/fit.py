@@ -7,7 +7,8 @@ import os
 from pathlib import Path
 
 from leaksim.cli.console import show
-from leaksim.cli.hil.captures import Bench, add_captures, check_outputs, opened
+from leaksim.cli.hil.captures import Bench, add_captures, opened
+from leaksim.cli.outputs import check_outputs
 from leaksim.errors import LeaksimError
 from leaksim.hil.compare.fit import fit, model_text
 from leaksim.hil.compare.json_report import fit_json
@@ -25,7 +26,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    check_outputs(arguments, arguments.output, arguments.json)
+    check_outputs(arguments, "output", "json")
     with opened(arguments) as bench:
         extends, switches = _base(bench, arguments.output)
         result = fit(bench.simulator, bench.capture, bench.score_on)
