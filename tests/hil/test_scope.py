@@ -140,7 +140,7 @@ def test_the_chipwhisperer_back_end_programs_and_carries_the_uart(tmp_path):
     [
         (["one:Scope", "another:Scope"], "two plug-ins are named 'acme'"),
         (["absent_module:Scope"], "cannot load the plug-in 'acme'"),
-        (["pathlib:Path"], "no subclass"),
+        (["pathlib:Path"], "Path.*no subclass"),
         ([], "unknown scope 'acme'"),
     ],
 )

@@ -84,5 +84,5 @@ def scope_named(name: str) -> type[Scope]:
         )
     found = resolve_name(_BUILT_IN[name]) if name in _BUILT_IN else load_plugin(GROUP, name)
     if not (isinstance(found, type) and issubclass(found, Scope)):
-        raise LeaksimError(f"the scope '{name}' is no subclass of {__name__}.Scope.")
+        raise LeaksimError(f"the scope '{name}' is {found!r:.80}, which is no subclass of {__name__}.Scope.")
     return found
