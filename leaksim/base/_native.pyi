@@ -202,7 +202,7 @@ class Graph:
         rows: _Words,
         steps: Sequence[int],
         codes: dict[tuple[int, int], bool],
-        fewest_steps: int,
+        limits: tuple[int, int],
         snapshots: Sequence[tuple[int, Sequence[int], Sequence[tuple[int | None, int]]]],
         used: Sequence[int],
     ) -> None:

@@ -2,30 +2,29 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import islice
 from typing import NamedTuple
-
-import numpy as np
 
 from leaksim.analyse.explain.flow import Code, Dataflow, Occurrence
 from leaksim.analyse.explain.naming import Namer
+from leaksim.analyse.explain.paths import PathFinder, witness_of
 from leaksim.analyse.stats.classes import InputClass
 from leaksim.base.errors import LeaksimError
 from leaksim.results.records import Finding, Notice, Probe
 from leaksim.simulate.execute.program import Program
-from leaksim.simulate.execute.replay import event_of, recorded_as, replay
+from leaksim.simulate.execute.replay import event_of
 from leaksim.simulate.execute.simulator import Simulator
 from leaksim.simulate.harness.inputs import Batch
 
 _FEWEST_STEPS = 1 << 16
 """Past the last witness, other visits may still show another cause."""
-_MOST_PATHS = 8
-_STEPS_OF_OTHER_PATHS = 1 << 19
-_SOUGHT_PROBES = 1024
-_SOUGHT_CLASSES = 4
-_SOUGHT_TRACES = 32
+_COMMON_PATHS = 7
+_STEPS_OF_COMMON_PATHS = 1 << 19
+_RARE_PATHS = 256
+_STEPS_OF_RARE_PATHS = 1 << 21
 
 
 class Encounter(NamedTuple):
@@ -70,11 +69,17 @@ class Evidence:
         self._paths: list[_Path] = []
         with self.despite_faults():
             self._paths.append(path(simulator.harness.draw(classes[-1].random(), 0, 1)))
-            others = min(_MOST_PATHS - 1, _STEPS_OF_OTHER_PATHS // self._paths[0].names.flow.native.steps())
-            missing = [finding for finding in findings if not self._at_witness(finding)][:_SOUGHT_PROBES]
-            if missing and others:
-                probes = {self._probes(finding): finding.witness.input_class for finding in missing}
-                self._paths += map(path, _traces_with(simulator, classes, probes, others))
+            length = self._paths[0].names.flow.native.steps()
+            finder = PathFinder(simulator, classes, length)
+            # Another visit would do for these, so they get little effort.
+            if others := min(_COMMON_PATHS, _STEPS_OF_COMMON_PATHS // length):
+                missing = [finding for finding in findings if not self._at_witness(finding)]
+                self._paths += map(path, islice(finder.common(missing), others))
+            lost, most = findings, len(self._paths) + max(2, min(_RARE_PATHS, _STEPS_OF_RARE_PATHS // length))
+            while len(self._paths) < most and (lost := [f for f in lost if not self.strongest(f)]):
+                if (batch := finder.rare(lost)) is None:
+                    break
+                self._paths.append(path(batch))
 
     @contextmanager
     def despite_faults(self) -> Iterator[None]:
@@ -110,11 +115,8 @@ class Evidence:
         exposed = (o for code in _codes(self._program, finding) for o in path.by_code[code] if o.is_exposed)
         return [Encounter(path.names, (each,)) for each in sorted(exposed, key=lambda each: each.step)]
 
-    def _probes(self, finding: Finding) -> tuple[Probe, ...]:
-        return tuple(recorded_as(self._program, probe) for probe in finding.witness.probes)
-
     def _at_witness(self, finding: Finding) -> Encounter | None:
-        probes = self._probes(finding)
+        probes = witness_of(self._program, finding)
         for path in self._paths:
             if all(probe in path.present for probe in probes):
                 return Encounter(path.names, tuple(path.present[probe] for probe in probes))
@@ -128,22 +130,3 @@ def _codes(program: Program, finding: Finding) -> list[Code]:
         return [(last.address, last.event)]
     events = enumerate(program.bound[last.address].events)
     return [(last.address, n) for n, e in events if e.component is own.component and e.origin == own.origin]
-
-
-def _traces_with(
-    simulator: Simulator, classes: Sequence[InputClass], sought: Mapping[tuple[Probe, ...], int], most: int
-) -> Iterator[Batch]:
-    """A few that together have most of these witnesses, each of which comes with its class."""
-    harness, probes = simulator.harness, {probe for witness in sought for probe in witness}
-    used = [classes[number] for number, _ in Counter(sought.values()).most_common(_SOUGHT_CLASSES)]
-    groups = [group for each in used for group in (each.random("explain"), each.fixed("explain"))]
-    rows = np.concatenate([harness.draw(group, 0, _SOUGHT_TRACES).rows for group in groups])
-    columns = replay(simulator, rows, {probe.step for probe in probes}, probes).columns
-    seen = [witness for witness in sought if all(probe in columns for probe in witness)]
-    has = np.array([np.all([columns[p].present for p in witness], axis=0) for witness in seen])
-    for _ in range(most):
-        if not has.any():
-            return
-        group, trace = divmod(best := int(has.sum(axis=0).argmax()), _SOUGHT_TRACES)
-        yield harness.draw(groups[group], trace, 1)
-        has = has[~has[:, best]]

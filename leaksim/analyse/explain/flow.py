@@ -23,6 +23,8 @@ Code: TypeAlias = tuple[int, int]
 
 _FEW_PEERS = 12
 """The sharings in a gadget on whole words may inherit one mask, and so many are no sign of more."""
+_MOST_NEW_NODES = 2_000_000
+"""About 150 MB. Then the flow forgets what is far from every sample, and goes on."""
 _MASKS = 0x5EED
 """The key of both halves of an ensemble, which so get the same masks."""
 
@@ -102,7 +104,8 @@ class Dataflow:
         self.harness_addresses = harness.setup.harness.keys()
         rows = _ensemble(simulator, batch)
         snapshots = [(w.address, w.registers, [_cell(*cell) for cell in w.cells]) for w in harness.snapshots]
-        arguments = [*steps], dict(codes or {}), fewest_steps, snapshots, self.variables.used
+        limits = fewest_steps, _MOST_NEW_NODES
+        arguments = [*steps], dict(codes or {}), limits, snapshots, self.variables.used
         with simulator.explaining_faults():
             self.native = simulator.once(lambda worker: _native.Graph(worker.engine, rows, *arguments))
         self.occurrences = [Occurrence(Probe(*probe), *rest) for probe, *rest in self.native.occurrences()]

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::ensemble::Ensemble;
+use super::forgetting::Renumbering;
 use super::memory::Cell;
 use super::{Kind, Node, Term};
 use crate::lanes::NOBODY;
@@ -63,6 +64,17 @@ impl<'a> Machine<'a> {
             condition: Word::ZERO,
             runs: Word::ZERO,
         }
+    }
+
+    /// The nodes that later instructions can read.
+    pub fn live(&self) -> Vec<u32> {
+        let stored = self.cells.values().flat_map(Cell::nodes);
+        self.slots.iter().filter_map(|word| word.term.node()).chain(stored).collect()
+    }
+
+    pub fn renumber(&mut self, renumbering: &Renumbering) {
+        self.slots.iter_mut().for_each(|word| renumbering.term(&mut word.term));
+        self.cells.values_mut().for_each(|cell| cell.renumber(renumbering));
     }
 
     pub fn read(&self, operand: Operand) -> Word {

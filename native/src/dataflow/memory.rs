@@ -1,6 +1,7 @@
 //! The machine's memory. A trace that was forced astray may use any address: it reads zeros there.
 
 use super::ensemble::{Ensemble, TRACES};
+use super::forgetting::Renumbering;
 use super::machine::{Machine, Word};
 use super::{Kind, Term};
 use crate::lanes::NOBODY;
@@ -22,6 +23,16 @@ const INITIAL: Byte = Byte { source: None, author: NOBODY, is_scattered: false }
 pub struct Cell {
     values: Ensemble,
     bytes: [Byte; 4],
+}
+
+impl Cell {
+    pub(super) fn nodes(&self) -> impl Iterator<Item = u32> {
+        self.bytes.iter().filter_map(|byte| byte.source).map(|(node, _)| node)
+    }
+
+    pub(super) fn renumber(&mut self, renumbering: &Renumbering) {
+        self.bytes.iter_mut().flat_map(|byte| &mut byte.source).for_each(|(node, _)| renumbering.node(node));
+    }
 }
 
 impl Machine<'_> {

@@ -4,6 +4,7 @@
 //! and which have the same mask. That only ever groups and explains findings, and never makes one.
 
 mod ensemble;
+mod forgetting;
 mod machine;
 mod memory;
 mod names;
@@ -11,6 +12,8 @@ mod roots;
 mod watch;
 
 use std::sync::atomic::Ordering;
+
+use rustc_hash::FxHashSet;
 
 pub use ensemble::{Signature, TRACES};
 pub use names::{Linear, Names, Snapshots};
@@ -23,8 +26,6 @@ use crate::ops::PureOp;
 use machine::Machine;
 use watch::Watcher;
 
-/// About 150 MB.
-const MOST_NODES: usize = 2_500_000;
 /// How far, in nodes, to look for the users of a word and for others with its mask.
 const NEARBY: usize = 2048;
 
@@ -92,14 +93,23 @@ pub fn follow(engine: &mut Engine, rows: &[&[u32]], watch: &Watch) -> Result<(Fl
     let (layout, cancel) = (engine.layout(), engine.cancel());
     let (path, program) = engine.path(rows[0])?;
     let last = path.keys.iter().rposition(|key| watch.steps.contains(key)).unwrap_or(0);
+    let watched: FxHashSet<_> = watch.codes.keys().map(|&(address, _)| address).collect();
+    let last_visit = path.steps.iter().rposition(|&number| watched.contains(&program[number].address));
     let (mut machine, mut watcher) = (Machine::new(layout, program, rows), Watcher::new(watch));
-    let mut addresses = Vec::new();
+    let (mut addresses, mut roots) = (Vec::new(), Vec::new());
     for (index, (&number, &key)) in path.steps.iter().zip(&path.keys).enumerate() {
         if cancel.load(Ordering::Relaxed) {
             return Err(Error::Cancelled);
         }
-        if machine.nodes.len() > MOST_NODES || index > last.max(watch.fewest_steps) {
+        if index > last.max(watch.fewest_steps) && (watcher.has_seen_all() || Some(index) > last_visit) {
             break;
+        }
+        if machine.nodes.len() > roots.len() + watch.most_new_nodes {
+            roots::trace_back(&machine.nodes, &addresses, &watcher.take_suspects(), &mut roots);
+            let (sampled, live) = (watcher.sampled(), machine.live());
+            let renumbering = forgetting::forget(&mut machine.nodes, &mut roots, &sampled, &live);
+            machine.renumber(&renumbering);
+            watcher.renumber(&renumbering);
         }
         let instruction = &program[number];
         addresses.push(instruction.address);
@@ -109,8 +119,8 @@ pub fn follow(engine: &mut Engine, rows: &[&[u32]], watch: &Watch) -> Result<(Fl
         watcher.observe(&mut machine, instruction, key);
         machine.commit(instruction);
     }
-    let (nodes, (suspects, occurrences, snapshots)) = (machine.nodes, watcher.finish());
-    let roots = roots::trace_back(&nodes, &addresses, &suspects);
+    roots::trace_back(&machine.nodes, &addresses, &watcher.take_suspects(), &mut roots);
+    let (nodes, (occurrences, snapshots)) = (machine.nodes, watcher.finish());
     Ok((Flow { nodes, addresses, roots, occurrences }, snapshots))
 }
 

@@ -42,7 +42,9 @@ fn copied(nodes: &[Node], number: u32) -> Option<u32> {
     node.parents().find(|&parent| nodes[parent as usize].signature == node.signature)
 }
 
-pub fn trace_back(nodes: &[Node], addresses: &[u32], suspects: &Suspects) -> Vec<Root> {
+/// Adds the roots of the nodes that have none yet.
+pub fn trace_back(nodes: &[Node], addresses: &[u32], suspects: &Suspects, roots: &mut Vec<Root>) {
+    let known = roots.len();
     let mut suspicions = vec![Suspicion::None; nodes.len()];
     suspects.passing.iter().cloned().flatten().for_each(|n| suspicions[n as usize] = Suspicion::Passing);
     suspects.likely.iter().for_each(|&n| suspicions[n as usize] = Suspicion::Likely);
@@ -51,8 +53,7 @@ pub fn trace_back(nodes: &[Node], addresses: &[u32], suspects: &Suspects) -> Vec
         suspicions[original as usize] = Suspicion::Certain;
     }
     let visits = Visits::count(nodes, addresses);
-    let mut roots: Vec<Root> = Vec::with_capacity(nodes.len());
-    for ((number, node), suspicion) in (0..).zip(nodes).zip(suspicions) {
+    for ((number, node), suspicion) in (0..).zip(nodes).zip(suspicions).skip(known) {
         let of_parents = || node.parents().map(|parent| roots[parent as usize]);
         // A mistake in the code must not hide behind an input that is unmasked anyway.
         let is_input = |first: u32| nodes[first as usize].kind == Kind::Input;
@@ -76,12 +77,11 @@ pub fn trace_back(nodes: &[Node], addresses: &[u32], suspects: &Suspects) -> Vec
         roots.push(Root { first, constant_share });
     }
     // What is unmasked in most visits, or in every bit, is so whatever the sharing.
-    for (root, node) in roots.iter_mut().zip(nodes) {
+    for (root, node) in roots.iter_mut().zip(nodes).skip(known) {
         if root.first.is_some() && (node.signature.mask == 0 || visits.is_mostly_exposed(node)) {
             root.constant_share = None;
         }
     }
-    roots
 }
 
 #[derive(Default)]

@@ -1,9 +1,12 @@
 //! Notes which words meet in the samples that are asked for.
 
+use std::mem::{replace, take};
+
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Term;
 use super::ensemble::Ensemble;
+use super::forgetting::Renumbering;
 use super::machine::{Machine, Word};
 use super::names::Snapshots;
 use super::roots::Suspects;
@@ -32,6 +35,8 @@ pub struct Watch {
     pub codes: FxHashMap<Code, bool>,
     /// The path is followed at least so far.
     pub fewest_steps: usize,
+    /// After so many, most nodes are forgotten.
+    pub most_new_nodes: usize,
     pub snapshots: Vec<Snapshot>,
 }
 
@@ -170,8 +175,7 @@ impl<'a> Watcher<'a> {
                 visits.made.push(visit);
             }
         }
-        let is_new_kind =
-            is_exposed && !std::mem::replace(&mut visits.has_kept[usize::from(was_exposed)], true);
+        let is_new_kind = is_exposed && !replace(&mut visits.has_kept[usize::from(was_exposed)], true);
         if is_chosen || is_new_kind || visits.all == 1 {
             let [new, old] = [&new, &old].map(|words| words.iter().map(|word| word.term).collect());
             let (step, recent) =
@@ -191,14 +195,38 @@ impl<'a> Watcher<'a> {
         }
     }
 
-    /// Where a value leaks too faintly for an ensemble to show it, every visit is suspect.
-    pub fn finish(mut self) -> (Suspects, Vec<Occurrence>, Snapshots) {
-        for (first, end, words) in
-            self.visits.into_values().filter(|v| !v.is_ever_exposed).flat_map(|v| v.made)
-        {
-            self.suspects.passing.push(first..end);
-            self.suspects.likely.extend(words.into_iter().filter(|&word| word >= first));
+    pub fn has_seen_all(&self) -> bool {
+        self.visits.len() >= self.watch.codes.len()
+    }
+
+    /// Since the last call. Where a value leaks too faintly for an ensemble to show it, every visit is suspect.
+    pub fn take_suspects(&mut self) -> Suspects {
+        let mut suspects = take(&mut self.suspects);
+        for visits in self.visits.values_mut() {
+            for (first, end, words) in take(&mut visits.made).into_iter().filter(|_| !visits.is_ever_exposed)
+            {
+                suspects.passing.push(first..end);
+                suspects.likely.extend(words.into_iter().filter(|&word| word >= first));
+            }
         }
-        (self.suspects, self.occurrences, self.snapshots)
+        suspects
+    }
+
+    pub fn sampled(&self) -> Vec<u32> {
+        let words = self.occurrences.iter().flat_map(|o| o.new.iter().chain(&o.old)).filter_map(|t| t.node());
+        let branches = self.occurrences.iter().filter_map(|o| o.branch);
+        words.chain(branches).chain(self.branch.map(|(_, node)| node)).collect()
+    }
+
+    pub fn renumber(&mut self, renumbering: &Renumbering) {
+        for occurrence in &mut self.occurrences {
+            occurrence.new.iter_mut().chain(&mut occurrence.old).for_each(|term| renumbering.term(term));
+            occurrence.branch.iter_mut().for_each(|node| renumbering.node(node));
+        }
+        self.branch.iter_mut().for_each(|(_, node)| renumbering.node(node));
+    }
+
+    pub fn finish(self) -> (Vec<Occurrence>, Snapshots) {
+        (self.occurrences, self.snapshots)
     }
 }

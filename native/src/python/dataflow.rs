@@ -55,7 +55,7 @@ impl PyFlow {
         rows: PyReadonlyArray2<'_, u32>,
         steps: Vec<u64>,
         codes: HashMap<(u32, u32), bool>,
-        fewest_steps: usize,
+        limits: (usize, usize),
         snapshots: Vec<RawSnapshot>,
         used: Vec<u32>,
     ) -> PyResult<Self> {
@@ -68,10 +68,12 @@ impl PyFlow {
             return Err(invalid("rows or snapshots"));
         }
         let snapshot = |(address, registers, cells)| Snapshot { address, registers, cells };
+        let (fewest_steps, most_new_nodes) = limits;
         let watch = Watch {
             steps: steps.into_iter().collect(),
             codes: codes.into_iter().collect(),
             fewest_steps,
+            most_new_nodes,
             snapshots: snapshots.into_iter().map(snapshot).collect(),
         };
         let each: Vec<_> = (0..TRACES).map(|trace| &all[trace * words..][..words]).collect();

@@ -9,7 +9,7 @@ from support.running import run_lines, write_scenario
 
 import leaksim
 from leaksim.analyse.causes import grouping
-from leaksim.analyse.explain import explanations
+from leaksim.analyse.explain import explanations, flow
 from leaksim.results.causes import by_cause
 from leaksim.results.json_report import as_data, to_json
 from leaksim.results.phrases import headline
@@ -158,6 +158,37 @@ def test_a_leak_on_a_rare_path_is_explained(tmp_path):
     report = run(tmp_path, body, model="hd", traces=32768)
     assert causes(report) == [("unmasked", 3, [3, 4]), ("transition", 7, [7])]
     assert [cause.exposed for cause in report.causes] == ["x", "x"]
+
+
+@pytest.mark.parametrize(
+    ("guard", "role", "options"),
+    [
+        ("movw r7, #1023; tst r2, r7", "random", {"traces": 1 << 20}),
+        ("movw r7, #0x1234; cmp r2, r7", "public", {"budget": None}),
+    ],
+)
+def test_a_path_that_few_traces_take_is_searched_for(tmp_path, guard, role, options):
+    body = f"{guard}; bne 1f; eor r4, r0, r1; mov r5, r4; 1: nop"
+    report = run(tmp_path, body, {**X, "r": (role, "r2")}, model="hd", **options)
+    assert causes(report) == [("unmasked", 4, [4, 5])]
+    assert report.causes[0].cancelled_at.location.line == 4
+
+
+def test_each_of_many_paths_is_followed(tmp_path):
+    cases = "".join(f"cmp r7, #{n}; bne 1f; eor r4, r0, r1; mov r5, r4; b 2f; 1: " for n in range(16))
+    report = run(tmp_path, f"and r7, r2, #15; {cases}2: nop", model="hw", traces=32768)
+    assert len(report.findings) == 32
+    assert {finding.explanation.exposed for finding in report.findings} == {"x"}
+
+
+def test_a_long_trace_keeps_the_origins_of_what_it_still_holds(tmp_path, monkeypatch):
+    monkeypatch.setattr(flow, "_MOST_NEW_NODES", 500)
+    churn = "mov r5, r2; movw r7, #5000; 1: add r5, r5, r5, ror #3; eor r5, r5, r2; subs r7, #1; bne 1b"
+    late = "ldr r9, [sp, #-4]; mov r6, r0; mov r6, r1; lsl r10, r3, #1"
+    body = f"eor r8, r0, r1; str r8, [sp, #-4]; {churn}; {late}"
+    report = run(tmp_path, body, {**X, "k": ("secret", "r3")}, model="hd", traces=2048)
+    assert causes(report) == [("clear-input", 12, [12]), ("unmasked", 1, [1, 2, 9]), ("transition", 11, [11])]
+    assert "x.share0 meets x.share1" in report.causes[2].summary
 
 
 def test_at_order_two_the_point_with_two_shares_is_to_blame(tmp_path):
