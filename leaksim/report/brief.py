@@ -9,6 +9,7 @@ from leaksim.base.wording import counted
 from leaksim.results import phrases
 from leaksim.results.phrases import place_of
 from leaksim.results.records import (
+    Cause,
     Counterexample,
     Coverage,
     Failure,
@@ -23,6 +24,8 @@ from leaksim.results.records import (
 from leaksim.target.source.text import line_of, source_line
 
 COULD_NOT_RUN = "could not run"
+_INHERITED = ("clear-input", "constant-share", "unmasked")
+"""The findings of these causes cannot be fixed where they stand."""
 _SHOWN_SOURCES = 4
 _SHOWN_DIGITS = 16
 _LONGEST_SOURCE = 160
@@ -64,7 +67,7 @@ def macro_line(site: Site) -> str | None:
     return ": ".join(filter(None, (line_of(site.macro_body), text)))
 
 
-def particulars(finding: Finding) -> Iterator[str]:
+def particulars(finding: Finding, cause: Cause) -> Iterator[str]:
     """The lines under a headline."""
     if finding.explanation:
         yield phrases.headline(finding.explanation)
@@ -76,8 +79,9 @@ def particulars(finding: Finding) -> Iterator[str]:
     for source in finding.sources[:_SHOWN_SOURCES]:
         inside = f", in a macro at {line_of(source.macro_body)}" if source.macro_body else ""
         yield f"{relation(finding)} {place_of(source)}{inside}: {source.instruction}"
-    if finding.fix:
-        yield f"fix: {finding.fix}"
+    yield f"cause {cause.name}, at {place_of(cause.site)}: {cause.summary}"
+    if fix := (cause.fix if cause.kind in _INHERITED else finding.fix):
+        yield f"fix: {fix}"
     if finding.waiver:
         yield f"waived: {finding.waiver}"
 

@@ -8,8 +8,9 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from leaksim.base.wording import printable
 from leaksim.report import brief
 from leaksim.report.repository import Repository
+from leaksim.results.causes import by_cause
 from leaksim.results.phrases import place_of
-from leaksim.results.records import Failure, Finding, Report, Review, Verdict
+from leaksim.results.records import Cause, Failure, Finding, Report, Review, Verdict
 
 _COUNTS = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
 
@@ -38,13 +39,16 @@ def _report(suite: Element, report: Report) -> None:
             _add(case, "error", doubts, type="inconclusive", message=f"inconclusive: {doubts[0]}")
     repository = Repository(report.path)
     for standing, findings in brief.by_standing(report).items():
-        for finding in findings:
-            _finding(suite, finding, standing, report.label, repository)
+        for cause, members in by_cause(report, findings):
+            for finding in members:
+                _finding(suite, finding, cause, standing, report.label, repository)
     notices = (f"warning: {notice.message}" for notice in (*report.doubts, *report.warnings))
     _add(suite, "system-out", (brief.conditions(report), *notices, *brief.limits(report)))
 
 
-def _finding(suite: Element, finding: Finding, standing: str, label: str, repository: Repository) -> None:
+def _finding(
+    suite: Element, finding: Finding, cause: Cause, standing: str, label: str, repository: Repository
+) -> None:
     where = finding.site.location
     # Servers follow a test by its name, which therefore holds no line or address.
     name = f"{where.function or 'code'}: {finding.component} [{finding.fingerprint or finding.address}]"
@@ -52,7 +56,7 @@ def _finding(suite: Element, finding: Finding, standing: str, label: str, reposi
     if where.line and (file := repository.source(where)):
         case.attrib.update(file=printable(file), line=str(where.line))
     headline = f"{place_of(finding.site)}: {brief.headline(finding)}"
-    lines = (headline, *brief.particulars(finding))
+    lines = (headline, *brief.particulars(finding, cause))
     if standing == "new":
         _add(case, "failure", lines, type=finding.component, message=headline)
     else:

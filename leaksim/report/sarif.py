@@ -16,7 +16,8 @@ from leaksim.base.wording import printable
 from leaksim.baseline.shapes import digest
 from leaksim.report import brief
 from leaksim.report.repository import Repository
-from leaksim.results.records import Failure, Finding, Report, Review, Site
+from leaksim.results.causes import by_cause
+from leaksim.results.records import Cause, Failure, Finding, Report, Review, Site
 
 MOST_RESULTS = 5_000
 """GitHub keeps no more, and would choose them itself."""
@@ -36,6 +37,9 @@ _Data = dict[str, Any]
 @dataclass(frozen=True, slots=True)
 class _Listed:
     finding: Finding
+    cause: Cause
+    turn: int
+    """Its position among the findings of its cause."""
     standing: str
     report: Report
     places: _Places
@@ -101,18 +105,23 @@ def to_sarif(review: Review) -> str:
 
 
 def _alike(review: Review) -> list[list[_Listed]]:
-    """A finding that several runs share is one result. The new ones come first, there and overall."""
+    """A finding that several runs share is one result. The new ones come first, there and overall.
+
+    The causes take turns, so that a list which is cut short still has each.
+    """
     groups: defaultdict[object, list[_Listed]] = defaultdict(list)
     for report in review.reports:
         places = _Places(report)
         for standing, findings in brief.by_standing(report).items():
-            for finding in findings:
-                physical = places.of(finding.site)["physicalLocation"]
-                place = (physical["artifactLocation"]["uri"], physical["region"]["startLine"])
-                groups[_fingerprint(finding), place].append(_Listed(finding, standing, report, places))
+            for cause, members in by_cause(report, findings):
+                for turn, finding in enumerate(members):
+                    physical = places.of(finding.site)["physicalLocation"]
+                    place = (physical["artifactLocation"]["uri"], physical["region"]["startLine"])
+                    listed = _Listed(finding, cause, turn, standing, report, places)
+                    groups[_fingerprint(finding), place].append(listed)
 
-    def rank(seen: _Listed) -> int:
-        return _STANDINGS.index(seen.standing)
+    def rank(seen: _Listed) -> tuple[int, int]:
+        return _STANDINGS.index(seen.standing), seen.turn
 
     return sorted((sorted(group, key=rank) for group in groups.values()), key=lambda group: rank(group[0]))
 
@@ -125,8 +134,9 @@ def _result(group: Sequence[_Listed]) -> _Data:
     finding, standing, places = group[0].finding, group[0].standing, group[0].places
     runs = [seen.report.label for seen in group if seen.standing == standing]
     prefix = "" if standing == "new" else f"{standing.capitalize()}: "
-    lines = (f"{prefix}{brief.headline(finding)}.", *brief.particulars(finding), f"seen in {', '.join(runs)}")
-    related = list(enumerate(_related(finding, places), 1))
+    cause, headline = group[0].cause, f"{prefix}{brief.headline(finding)}."
+    lines = (headline, *brief.particulars(finding, cause), f"seen in {', '.join(runs)}")
+    related = list(enumerate(_related(finding, cause, places), 1))
     # GitHub shows a related location only where the message links to it.
     links = "".join(f" [{name}]({n})" for n, (name, _) in related)
     justification = printable(finding.waiver or "It is in the baseline.")
@@ -139,12 +149,18 @@ def _result(group: Sequence[_Listed]) -> _Data:
         "relatedLocations": [{"id": n, **location} for n, (_, location) in related],
         "partialFingerprints": _fingerprint(finding),
         "suppressions": [] if standing == "new" else [{"kind": "external", "justification": justification}],
-        "properties": {"order": finding.order, "t": finding.t, "secrets": finding.secrets, "runs": runs},
+        "properties": {
+            "order": finding.order,
+            "t": finding.t,
+            "secrets": finding.secrets,
+            "runs": runs,
+            "cause": cause.name,
+        },
     }
 
 
-def _related(finding: Finding, places: _Places) -> Iterator[tuple[str, _Data]]:
-    """The sources, and then the lines in macros, each with a name for its link."""
+def _related(finding: Finding, cause: Cause, places: _Places) -> Iterator[tuple[str, _Data]]:
+    """The sources, the lines in macros and the cause, each with a name for its link."""
     sources = {f"source {n}": site for n, site in enumerate(finding.sources, 1)}
     for name, site in sources.items():
         yield name, {**places.of(site), "message": _message(f"{brief.relation(finding)} {site.instruction}")}
@@ -152,6 +168,9 @@ def _related(finding: Finding, places: _Places) -> Iterator[tuple[str, _Data]]:
     for name, site in in_macros.items():
         if body := places.in_macro(site):
             yield name, {**body, "message": _message(f"{name}: {site.instruction}")}
+    if cause.site.address != finding.address:
+        place = places.in_macro(cause.site) or places.of(cause.site)
+        yield "cause", {**place, "message": _message(cause.summary)}
 
 
 def _run_results(run: Report | Failure) -> Iterator[_Data]:

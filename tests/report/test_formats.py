@@ -106,6 +106,18 @@ def test_several_runs_are_one_sarif_run_that_keeps_what_fails(checkout, tmp_path
     assert "only 1 of" in found["invocations"][0]["toolExecutionNotifications"][-1]["message"]["text"]
 
 
+def test_sarif_and_junit_lead_from_a_finding_to_its_cause(tmp_path):
+    report = run(project(tmp_path, ["eor r6, r0, r1", "mov r7, r6", "mov r8, r6", *leak()]))
+    leaksim.save_report(report, sarif=tmp_path / "out", junit=tmp_path / "junit")
+    results = valid_sarif(tmp_path / "out")["results"]
+    # A list that is cut short keeps the first of each cause.
+    assert [place(result["locations"][0])[1] for result in results] == [1, 5, 2, 3]
+    assert place(results[-1]["relatedLocations"][-1])[1] == 1
+    copy = ElementTree.parse(tmp_path / "junit").findall(".//failure")[2].text
+    assert f"cause {report.causes[0].name}, at " in copy
+    assert f"fix: {report.causes[0].fix}" in copy
+
+
 def test_a_report_that_is_loaded_saves_the_same(checkout, tmp_path):
     scenario = checkout / "src dir/leaking.toml"
     report = run(scenario, baseline=run(scenario), model="cortex-m4", order=2)

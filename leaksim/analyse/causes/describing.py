@@ -34,7 +34,10 @@ _FRESH_SHARES = (
 )
 _OWN_MASKS = "Give each value a mask of its own, or pass an unrelated value through between any two of them."
 _SPILL = "The source cannot steer spills: keep fewer values alive here, or write the gadget in assembly."
-_REPAIR = "'leaksim repair' can rewrite assembly."
+_REPAIR = (
+    "Have 'leaksim repair' rewrite this function, or schedule it so that no register, latch or bus takes two "
+    "related values in a row. --all lists each place."
+)
 
 
 class Describer:
@@ -130,13 +133,15 @@ class Describer:
         text = (
             f"the constant {text}" if share not in product.parents else f"the public {text}" if word else text
         )
+        sources = (source for leaf in all_leaves([word] if word else None) for source in leaf.sources)
+        names = sorted({source.name for source in sources if source.is_input})
         function = cause.site.location.function or "a gadget"
         step = SliceStep(cause.site, f"one factor is {text}", "in most visits that is a masked share")
         return replace(
             cause,
             summary=f"{function} gets {text} where it expects a share: an operand is not shared uniformly, "
             f"and later values depend on {cause.exposed}",
-            fix=_FRESH_SHARES,
+            fix=f"Pass {' and '.join(names)} in shares too, although public." if names else _FRESH_SHARES,
             steps=(step, *cause.steps),
         )
 
@@ -225,10 +230,10 @@ def _located(cause: Cause, lineage: Lineage) -> Cause:
     if not lineage.is_crowd:
         return replace(cause, summary=f"in {function}, {cause.summary}") if function else cause
     places = counted(len({blame.address for blame in lineage.blames}), "instruction")
-    summary = f"{function or 'the code'} has one kind of leak at {places}. For one, {cause.summary}"
-    return replace(
-        cause, summary=summary, fix=cause.fix if lineage.blames[0].root else f"{cause.fix} {_REPAIR}"
-    )
+    is_meeting = lineage.blames[0].mistake.general is Mistake.TRANSITION
+    what = "lets related values follow each other" if is_meeting else "has one kind of leak"
+    summary = f"{function or 'the code'} {what} at {places}. For one, {cause.summary}"
+    return replace(cause, summary=summary, fix=_REPAIR if is_meeting else cause.fix)
 
 
 def _exposed(words: Sequence[Expression] | None, speller: Speller, secrets: str) -> str:

@@ -111,14 +111,8 @@ def _folded(groups: Sequence[list[Blame]], places: _Kinship, most: int) -> Itera
     for alike in grouped(groups, lambda group: (group[0].mistake, places.function(group[0].address))):
         if len(alike) <= most or alike[0][0].mistake is Mistake.CLEAR_INPUT:
             yield from ((group, False) for group in alike)
-            continue
-        # A change of registers mends some components, and one of order mends others.
-        for crowd in grouped(alike, lambda group: group[0].root is None and _component(group)):
-            yield _ranked(blame for group in crowd for blame in group), len(crowd) > 1
-
-
-def _component(blames: Sequence[Blame]) -> str:
-    return min(blame.finding.component for blame in blames)
+        else:
+            yield _ranked(blame for group in alike for blame in group), True
 
 
 class _Kinship:
@@ -168,7 +162,7 @@ class _Kinship:
         elif first.mistake in (Mistake.CONSTANT_SHARE, Mistake.SAME_MASK):
             parts = [function, secrets]
         elif is_crowd:
-            parts = [self.function(first.address), "all" if first.root else _component(blames), secrets]
+            parts = [self.function(first.address), "all", secrets]
         else:
             # A compiler may choose other instructions for the same line.
             source = site.macro_body or (site.location if is_compiled(site.location) else None)

@@ -210,7 +210,7 @@ def test_every_cause_is_explained_and_their_number_is_bounded(tmp_path, monkeypa
     assert [(c.exposed, len(c.steps)) for c in report.causes] == [("x", 2)] * 6
     monkeypatch.setattr(grouping, "_MOST_IN_A_FUNCTION", 5)
     (cause,) = run(tmp_path, body, model="hd").causes
-    assert (cause.name, "at 6 instructions" in cause.summary) == ("transition:f:register-overwrite:x", True)
+    assert (cause.name, "at 6 instructions" in cause.summary) == ("transition:f:all:x", True)
 
 
 def test_causes_survive_the_json_report_and_older_reports_get_some(tmp_path):
