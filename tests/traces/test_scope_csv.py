@@ -70,6 +70,8 @@ def test_channels_are_never_taken_for_samples(tmp_path, maker, spell):
 
 
 AGAIN, ONWARDS = np.tile(TIMES, 6), (TIMES + np.arange(6)[:, None] * 1e-5).ravel()
+SLOWLY = (TIMES * 100 + np.array([0, 0.05, 0.13, 0.7, 0.76, 1.9])[:, None]).ravel()
+KEYSIGHT = "x-axis,1\nsecond,Volt\n"
 INFINIIUM = (
     ",Channel 1" * 6 + "\n" + "".join(f"{n}:{f',{v}' * 6}\n" for n, v in (("Points", 70), ("Seg 1:", 0)))
 )
@@ -80,6 +82,13 @@ SEQUENCES = {
     "no header": text("", AGAIN, TRACES.ravel()),
     "fast frame": text(TEKTRONIX + "FastFrame Count,6\n\nTIME,CH1\n", np.arange(420) * 2e-9, TRACES.ravel()),
     "gaps in time": text("x-axis,1\nsecond,Volt\n", ONWARDS, TRACES.ravel()),
+    "keysight": text("Points per Segment,70\n" + KEYSIGHT, SLOWLY.round(3), TRACES.ravel()),
+    "keysight, rounded times": text(KEYSIGHT, SLOWLY, TRACES.ravel()),
+    "keysight, with logic": text(
+        "x-axis,1,D0-D7\nsecond,Volt,\n", ONWARDS, TRACES.ravel(), np.arange(420) % 256
+    ),
+    "values only": text(TEKTRONIX + "CH1\n", TRACES.ravel()),
+    "values only, under their settings": TEKTRONIX + "".join(f",{value}\n" for value in TRACES.ravel()),
     "a pair of columns each": text(INFINIIUM, *(column for row in TRACES for column in (TIMES, row))),
 }
 
@@ -88,7 +97,9 @@ SEQUENCES = {
 @pytest.mark.parametrize("form", SEQUENCES)
 def test_each_segment_is_a_trace(tmp_path, form, spell):
     (tmp_path / "t.csv").write_text(content := spell(SEQUENCES[form]))
-    mapping = {"csv.decimal": "comma"} if form == "lecroy, no time" and ";" in content else None
+    mapping = (
+        {"csv.decimal": "comma"} if form in ("lecroy, no time", "values only") and ";" in content else None
+    )
     assert np.array_equal(traces_of(tmp_path / "t.csv", mapping), TRACES)
 
 
@@ -97,6 +108,36 @@ def test_a_folder_of_sequences_with_long_lists_of_triggers(tmp_path):
     for n, part in enumerate(traces):
         (tmp_path / f"C1--{n}.csv").write_text(text(lecroy(500, 5), np.tile(TIMES[:5], 500), part.ravel()))
     assert np.array_equal(traces_of(tmp_path), traces.reshape(1000, 5))
+
+
+BITS = np.random.default_rng(0).integers(0, 2, (70, 16))
+LOGIC = ",".join(f"D{n}" for n in range(16))
+MIXED = {
+    "tektronix": lambda a: text(f"{TEKTRONIX}TIME,CH1,{LOGIC.replace('D', 'CH2_D')}\n", TIMES, a, BITS),
+    "rigol": lambda a: text("X,CH1,D7-D0,D15-D8,Start\nSequence,Volt,,,0\n", COUNT, a, 37 * BITS[:, :2]),
+    "picoscope": lambda a: text(f"Time,Channel A,{LOGIC}\n(ns),(V){',' * 16}\n\n", 2 * COUNT, a, BITS),
+    "no time": lambda a: text(f"{LOGIC},CH1\n", BITS, a),
+}
+
+
+@pytest.mark.parametrize("maker", MIXED)
+def test_logic_channels_are_neither_traces_nor_samples(tmp_path, maker):
+    for n, row in enumerate(TRACES):
+        (tmp_path / f"w{n}.csv").write_text(MIXED[maker](row))
+    assert np.array_equal(traces_of(tmp_path / "w0.csv"), TRACES[:1])
+    assert np.array_equal(traces_of(tmp_path), TRACES)
+
+
+@pytest.mark.parametrize("digits", [2, 3])
+def test_rounded_times_make_no_segments(tmp_path, digits):
+    values, times = np.resize(TRACES, 2000), np.arange(-700, 1300) * 2.5e-5
+    rows = (f"{time:.{digits - 1}E},{value}\n" for time, value in zip(times, values, strict=True))
+    (tmp_path / "t.csv").write_text(KEYSIGHT + "".join(rows))
+    assert np.array_equal(traces_of(tmp_path / "t.csv"), [values])
+
+
+BARE = "70\n2e-09\n20\n0.4\n-4e-08\n"
+HASTILY = (TIMES * 100 + np.array([0, 2e-5, 0.13, 0.7, 0.76, 1.9])[:, None]).ravel()
 
 
 @pytest.mark.parametrize(
@@ -112,17 +153,32 @@ def test_a_folder_of_sequences_with_long_lists_of_triggers(tmp_path):
             {"traces": "ch2"},
             TRACES,
         ),
+        (text(BARE, TRACES[0]), "first 5 numbers", {"csv.skip": "5"}, TRACES[:1]),
+        (text(BARE, TRACES.ravel()), "a header", {"csv.skip": "5", "csv.samples": "70"}, TRACES),
+        (text("Record Length,70\n2e-9\n", TRACES[0]), "has 71 rows", {"csv.skip": "2"}, TRACES[:1]),
+        (text(KEYSIGHT, np.arange(420) // 70 / 8, TRACES.ravel()), "every 70", {"csv.samples": "70"}, TRACES),
+        (text(KEYSIGHT, HASTILY, TRACES.ravel()), "time jumps", {"csv.samples": "70"}, TRACES),
+        (text("CLK,CH1,RX,TX,CS\n", TRACES[:5].T), "channels", {"traces": "columns"}, TRACES[:5]),
         ("0,25\n-0,5\n0,75\n", "decimal comma", {"csv.decimal": "comma"}, [[0.25, -0.5, 0.75]]),
         ("0,25\n-1,5\n0,75\n", "decimal comma", {"csv.decimal": "point"}, [[0, 25], [-1, 5], [0, 75]]),
         ("1.234;987\n2.345;12\n", "thousands", {"csv.decimal": "comma"}, [[1234, 987], [2345, 12]]),
     ],
-    ids=range(8),
+    ids=range(14),
 )
 def test_a_doubt_names_the_flag_that_settles_it(tmp_path, content, message, mapping, expected):
     (tmp_path / "t.csv").write_text(content)
     with pytest.raises(LeaksimError, match=f"{message}.*--map {min(mapping)}=|--map traces=.*{message}"):
         traces_of(tmp_path / "t.csv")
     assert np.array_equal(traces_of(tmp_path / "t.csv", mapping), expected)
+
+
+def test_records_that_differ_by_their_last_sample_are_cut_to_the_shortest(tmp_path):
+    for n, length in enumerate([69, 70, 68, 70, 69, 69]):
+        (tmp_path / f"C2Trace{n}.txt").write_text(text(lecroy(1, length), TIMES[:length], TRACES[n, :length]))
+    assert np.array_equal(traces_of(tmp_path), TRACES[:, :68])
+    (tmp_path / "C2Trace6.txt").write_text(text(lecroy(1, 70), TIMES[:69], TRACES[0, :69])[:-20])
+    with pytest.raises(LeaksimError, match="cut short"):
+        traces_of(tmp_path)
 
 
 def test_a_sequence_that_is_cut_short_stops(tmp_path):

@@ -5,9 +5,12 @@ from __future__ import annotations
 import re
 import tempfile
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from fnmatch import fnmatch
+from functools import partial
+from itertools import accumulate
 from pathlib import Path
 from typing import IO, Any
 
@@ -16,19 +19,28 @@ from numpy.typing import NDArray
 
 from leaksim.base.errors import LeaksimError
 from leaksim.traces.arrays import Found, Stored, in_memory, reading
-from leaksim.traces.formats.csv_axes import rises_evenly, segment_length, time_columns
+from leaksim.traces.formats.csv_axes import (
+    ANALOGUE,
+    check_for_a_bare_header,
+    digital_columns,
+    rises_evenly,
+    segment_length,
+    time_columns,
+)
 from leaksim.traces.formats.csv_table import NumberTable, read_table
 from leaksim.traces.formats.csv_text import cells_of, lines_of
 from leaksim.traces.layout import TRACES
 
 _SUFFIXES = (".csv", ".tsv", ".txt")
-_SETTINGS = ("csv.files", "csv.samples", "csv.decimal")
+_SETTINGS = ("csv.files", "csv.samples", "csv.skip", "csv.decimal")
 _MARKS = {None: None, "point": ".", "comma": ","}
 _SERIES = re.compile(r"(trace|wave(form)?|wfm|ch(an(nel)?)?|c|segment|acq(uisition)?)\W*#?(m?v|[a-h])?")
 _SAMPLES = re.compile(r"(s|t|samples?|points?)\W*#")
 _CHANNEL = re.compile(r"(c|ch|channel )?[1-8a-h]")
 _HEX = re.compile(r"(?i)(0x)?[0-9a-f]+")
 _MOST_CHANNELS, _FEWEST_SAMPLES = 4, 64
+_SPARE_SAMPLES = 2
+"""A LeCroy's records differ by so many, with the trigger's place between two samples."""
 _EITHER = "Add --map traces=rows or --map traces=columns"
 _OTHER_FOLDERS = "For a ChipWhisperer project, name its .cwp. For subfolders, add --map csv.files='*/*.csv'."
 
@@ -38,22 +50,34 @@ def read(path: Path, stack: ExitStack, settings: Mapping[str, str] | None = None
     settings = settings or {}
     if unknown := settings.keys() - {*_SETTINGS[not path.is_dir() :]}:
         raise LeaksimError(
-            f"--map {min(unknown)}: there are csv.samples, csv.decimal and, for a folder, csv.files."
+            f"--map {min(unknown)}: there are {', '.join(_SETTINGS[1:])} and, for a folder, csv.files."
         )
-    samples = settings.get("csv.samples")
+    samples, skip = settings.get("csv.samples"), settings.get("csv.skip")
     if samples is not None and not re.fullmatch(r"[1-9][0-9]{0,11}", samples):
         raise LeaksimError(f"--map csv.samples: '{samples}' is not a whole number above 0.")
+    if skip is not None and not re.fullmatch(r"[0-9]{1,12}", skip):
+        raise LeaksimError(f"--map csv.skip: '{skip}' is not a number of lines.")
     if settings.get("csv.decimal") not in _MARKS:
         raise LeaksimError("--map csv.decimal is point or comma.")
-    decimal = _MARKS[settings.get("csv.decimal")]
-    store, length = stack.enter_context(tempfile.TemporaryFile()), int(samples or 0)  # noqa: SIM115
-    if path.is_dir():
-        return _folder(numbered_files(path, _SUFFIXES, settings.get("csv.files")), store, length, decimal)
-    table = read_table(path, store, decimal)
-    numbers = _mapped(store, (table.rows, len(table.names)))
-    times = time_columns(numbers, table)
-    length = length or segment_length(numbers, table, times)
-    return _table(numbers, table, times) if length == table.rows else _channels(numbers, table, times, length)
+    store = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+    parse = partial(
+        read_table, output=store, decimal=_MARKS[settings.get("csv.decimal")], skip=int(skip or 0)
+    )
+    files = numbered_files(path, _SUFFIXES, settings.get("csv.files")) if path.is_dir() else []
+    table = _shared_table(files, parse, store) if files else parse(path)
+    numbers = _mapped(store, (max(len(files), 1) * table.rows, len(table.names)))
+    if files and table.rows == 1:
+        return Found({TRACES: in_memory(numbers)})
+    own = numbers[: table.rows]
+    if skip is None:
+        check_for_a_bare_header(own)
+    times = time_columns(own, table)
+    if files and not times and len(table.names) > 1 and rises_evenly(own[:, 0]):
+        times = [0]
+    length, digital = int(samples or segment_length(own, table, times)), digital_columns(own, table, times)
+    if files or digital or length != table.rows:
+        return _channels(numbers, table, times, digital, length)
+    return _table(numbers, table, times)
 
 
 def _table(numbers: NDArray[np.float64], table: NumberTable, times: Sequence[int]) -> Found:
@@ -89,14 +113,23 @@ def _table(numbers: NDArray[np.float64], table: NumberTable, times: Sequence[int
         doubt = "its first column may count traces or samples"
     elif table.declared_length == table.rows != len(samples):
         doubt = "its header gives each trace as many samples as it has rows"
-    elif len(values) <= _MOST_CHANNELS and table.rows >= _FEWEST_SAMPLES and not names_samples:
-        doubt = "its few columns may be a scope's channels or the samples of short traces"
+    elif not names_samples and (
+        any(map(ANALOGUE.fullmatch, names))
+        or (len(values) <= _MOST_CHANNELS and table.rows >= _FEWEST_SAMPLES)
+    ):
+        doubt = "its columns may be a scope's channels or the samples of short traces"
     if doubt:
         return Found(arrays, None, {TRACES: f"{doubt}. {_EITHER}"})
     return Found({TRACES: arrays["rows"], **arrays})
 
 
-def _channels(numbers: NDArray[np.float64], table: NumberTable, times: Sequence[int], length: int) -> Found:
+def _channels(
+    numbers: NDArray[np.float64],
+    table: NumberTable,
+    times: Sequence[int],
+    digital: Sequence[int],
+    length: int,
+) -> Found:
     """Traces of this length follow one another, with a column for each channel."""
     if table.rows % length:
         raise LeaksimError(f"--map csv.samples: {table.rows:,} rows are no multiple of {length:,}.")
@@ -106,19 +139,25 @@ def _channels(numbers: NDArray[np.float64], table: NumberTable, times: Sequence[
         names = [f"column{n + 1}" for n in columns]
     traces = numbers.reshape(-1, length, len(table.names))
     channels = {name: in_memory(traces[:, :, n]) for name, n in zip(names, columns, strict=True)}
-    if len(channels) == 1:
+    names = [name for name, n in zip(names, columns, strict=True) if n not in digital] or names
+    if len(names) == 1:
         return Found({TRACES: channels[names[0]], **channels})
     reason = f"it has several channels. Add --map traces=CHANNEL, with one of {', '.join(names[:16])}"
     return Found(channels, None, {TRACES: reason})
 
 
-def _folder(files: Sequence[Path], store: IO[bytes], length: int, decimal: str | None) -> Found:
+def _shared_table(
+    files: Sequence[Path], parse: Callable[[Path], NumberTable], store: IO[bytes]
+) -> NumberTable:
     with reading(files[0]):
-        first = read_table(files[0], store, decimal)
+        first = parse(files[0])
+    lengths = [first.rows]
     for path in files[1:]:
         with reading(path):
-            table = read_table(path, store, decimal)
-        if (table.rows, len(table.names)) != (first.rows, len(first.names)):
+            table = parse(path)
+        lengths.append(table.rows)
+        is_whole = (table.rows, first.rows) == (table.declared_length, first.declared_length)
+        if abs(table.rows - first.rows) > _SPARE_SAMPLES * is_whole or len(table.names) != len(first.names):
             raise LeaksimError(
                 f"{path.name} has {table.rows:,} rows of {len(table.names):,} numbers, and {files[0].name} "
                 f"has {first.rows:,} of {len(first.names):,}. All must be as long; one may be cut short."
@@ -129,12 +168,15 @@ def _folder(files: Sequence[Path], store: IO[bytes], length: int, decimal: str |
                 f"{files[0].name} and {path.name} differ in their channels or units. "
                 "Choose one series of files with --map csv.files=PATTERN."
             )
-    numbers = _mapped(store, (len(files) * first.rows, len(first.names)))
-    if first.rows == 1:
-        return Found({TRACES: in_memory(numbers)})
-    own = numbers[: first.rows]
-    times = time_columns(own, first) or [0] * (len(first.names) > 1 and rises_evenly(own[:, 0]))
-    return _channels(numbers, first, times, length or segment_length(own, first, times))
+    if (rows := min(lengths)) == max(lengths):
+        return first
+    width = 8 * len(first.names)
+    for n, start in enumerate(accumulate(lengths[:-1], initial=0)):
+        store.seek(start * width)
+        kept = store.read(rows * width)
+        store.seek(n * rows * width)
+        store.write(kept)
+    return replace(first, rows=rows)
 
 
 def numbered_files(folder: Path, suffixes: Collection[str], pattern: str | None = None) -> list[Path]:

@@ -1,4 +1,4 @@
-"""Finds the columns of a scope's table that hold time, and where one segment of a sequence ends."""
+"""Finds the columns of a scope's table that hold time or logic levels, and where a segment ends."""
 
 from __future__ import annotations
 
@@ -12,10 +12,21 @@ from leaksim.base.errors import LeaksimError
 from leaksim.traces.formats.csv_table import NumberTable
 
 _TIME = re.compile(r"(time|zeit|temps|t|x|x-axis|s|seconds?|sample|point)s?( ?(no\.?|index|number|tags))?")
+ANALOGUE = re.compile(r"(c|ch|chan|channel) ?[1-8a-h]v?")
+_BIT = r"d ?(1[0-5]|\d)"
+_DIGITAL = re.compile(
+    rf"(\w+[_ ])?{_BIT}(\W+d?\d+)?|(la|pod|port|bus|digital)\b.*|(pod|port|bus|digital)_?\d+"
+)
 _FEWEST_STEPS = 4
 """Fewer values may rise evenly by chance."""
-_GAP = 8
-"""A step of so many times the usual one lies between two segments."""
+_GAP = 2.5
+"""A step of so many times the largest other one lies between two segments."""
+_UNEVEN = 16
+_SHORTEST_STANDSTILL = 8
+_MOST_COLUMNS = 26
+"""Of a scope with all its channels. In a wider table, a time may be that of each trace."""
+_BARE_LINES = range(2, 9)
+_STATE_IT = "give the samples of a segment with --map csv.samples=N."
 
 
 def time_columns(numbers: NDArray[np.float64], table: NumberTable) -> Sequence[int]:
@@ -33,28 +44,80 @@ def time_columns(numbers: NDArray[np.float64], table: NumberTable) -> Sequence[i
     return sorted(set(times))
 
 
+def digital_columns(numbers: NDArray[np.float64], table: NumberTable, times: Sequence[int]) -> Sequence[int]:
+    """The logic channels of a mixed-signal scope. Without a time or an analogue channel, d0 is a sample."""
+    if not times and not any(map(ANALOGUE.fullmatch, table.names)):
+        return []
+    named = (n for n, name in enumerate(table.names) if _DIGITAL.fullmatch(name))
+    return [n for n in named if (numbers[:, n] == np.rint(numbers[:, n])).all()]
+
+
+def check_for_a_bare_header(numbers: NDArray[np.float64]) -> None:
+    """Tektronix can write the record length, the sample interval and more as plain numbers."""
+    if numbers.shape[1] > 1 or len(numbers) < 2:
+        return
+    length, interval = numbers[:2, 0].tolist()
+    if length.is_integer() and length > _BARE_LINES[-1] and 0 < interval < 1:
+        lines = len(numbers) % int(length)
+        if lines in _BARE_LINES and len(numbers) > length:
+            raise LeaksimError(
+                f"its first {lines} numbers may be a header, which gives a trace {int(length):,} samples. "
+                f"If so, add --map csv.skip={lines} --map csv.samples={int(length)}, and otherwise "
+                "--map csv.skip=0."
+            )
+
+
 def segment_length(numbers: NDArray[np.float64], table: NumberTable, times: Sequence[int]) -> int:
     """In rows. Without a sequence, that is all of them."""
     rows, count, length = len(numbers), table.declared_segments, table.declared_length
+    runs_down = bool(times) or numbers.shape[1] == 1 or any(map(ANALOGUE.fullmatch, table.names))
     if count and length and count > 1:
         if rows != count * length:
             raise LeaksimError(
                 f"its header announces {count:,} segments of {length:,} samples, and it has {rows:,} rows. "
-                "It may be cut short. If not, give the samples of a segment with --map csv.samples=N."
+                f"It may be cut short. If not, {_STATE_IT}"
             )
         return length
-    steps = np.diff(numbers[:, times[0]]) if times else np.zeros(0)
-    if not (steps > 0).any():
-        return rows
-    ends = np.flatnonzero((steps < 0) | (steps > _GAP * np.median(steps[steps > 0]))) + 1
-    if len(ends) and not rows % ends[0] and np.array_equal(ends, np.arange(ends[0], rows, ends[0])):
-        return int(ends[0])
+    if length and runs_down and rows > length and length != numbers.shape[1] - len(times):
+        if rows % length:
+            raise LeaksimError(
+                f"its header gives a trace {length:,} samples, and it has {rows:,} rows. It may be cut "
+                f"short. If not, pass over lines with --map csv.skip=N, or {_STATE_IT}"
+            )
+        return length
+    return _by_time(numbers[:, times[0]], numbers.shape[1]) if times and length != rows else rows
+
+
+def _by_time(times: NDArray[np.float64], columns: int) -> int:
+    """Time starts again between segments, or jumps further than it ever does within one, rounded or not."""
+    rows, steps = len(times), np.diff(times, append=np.inf)
+    sizes = np.where(steps < 0, np.inf, steps)
+    for length in (np.flatnonzero(rows % np.arange(2, rows // 2 + 1) == 0) + 2).tolist():
+        between, within = sizes[length - 1 :: length].min(), sizes.reshape(-1, length)[:, :-1].max()
+        if within and between > _GAP * within:
+            return length
+        if between and not within and length >= _SHORTEST_STANDSTILL:
+            raise LeaksimError(
+                f"its time moves only every {length:,} rows, so these may be segments. If so, add "
+                f"--map csv.samples={length}, and otherwise --map csv.samples={rows}."
+            )
     if (steps < 0).any():
         raise LeaksimError(
             "its time starts again, as in a sequence, but the segments differ in length. It may be cut "
-            "short. If not, give the samples of a segment with --map csv.samples=N."
+            f"short. If not, {_STATE_IT}"
+        )
+    if columns <= _MOST_COLUMNS and _jumps(steps[:-1]):
+        raise LeaksimError(
+            f"its time jumps, as in a sequence, but shows no one length of segment. So {_STATE_IT}"
         )
     return rows
+
+
+def _jumps(steps: NDArray[np.float64]) -> bool:
+    """Rounding makes steps too, but then time stands still for as long as they are worth."""
+    moves = np.flatnonzero(steps)
+    paces = steps[moves] / np.diff(moves, prepend=-1)
+    return len(moves) > _FEWEST_STEPS and bool(paces[1:].max() > _UNEVEN * np.median(paces))
 
 
 def rises_evenly(values: NDArray[np.float64]) -> bool:

@@ -8,6 +8,7 @@ import re
 from array import array
 from collections.abc import Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from pathlib import Path
 from typing import IO
 
@@ -17,7 +18,10 @@ from leaksim.traces.formats.csv_text import Dialect, cells_of, is_number, number
 _UNIT = re.compile(r"(?i)|[(\[].*[)\]]|[munµμ]?[sva]|\W*|seconds?|sec|volts?|amps?|amperes?|sequence|counter")
 _TIME_UNIT = re.compile(r"(?i)[(\[]?(.?s|seconds?|sec|sequence|counter)[)\]]?")
 _SETTING = re.compile(r"[^\W\d]+( [^\W\d]+)+|.*[:=]")
-_LENGTH = re.compile(r"(?i)(?:SegmentSize|Record Length|^\W*Points|Data points)\W+(?:Analog:)?(\d+)(?![.\d])")
+_LENGTH = re.compile(
+    r"(?i)(?:SegmentSize|Record Length|^\W*Points|Data points|Points(?: per |/)Segment)\W+(?:Analog:)?"
+    r"(\d+(?:[.,]\d+e\+?\d{1,3})?)(?![.\d])"
+)
 _SEGMENTS = re.compile(r"(?i)(?:^\W*Segments|Fast ?Frames? Count)\W+(\d+)")
 _SETTINGS_LINES = 40
 _NO_VALUE = re.compile(
@@ -40,17 +44,19 @@ class NumberTable:
     """What a scope's settings say of the samples in a trace, and of the traces in a sequence."""
 
 
-def read_table(path: Path, output: IO[bytes], decimal: str | None = None) -> NumberTable:
-    """Appends the numbers to `output` as float64, row by row."""
-    dialect = sniff(path, decimal)
+def read_table(path: Path, output: IO[bytes], decimal: str | None, skip: int) -> NumberTable:
+    """Appends the numbers to `output` as float64, row by row. It passes over the first `skip` lines."""
+    dialect = sniff(path, decimal, skip)
     columns = dialect.columns
     head, texts = _Head(dialect), dict[int, list[str]]()
     rows, note, settings = 0, None, list[str]()
-    for number, line in numbered_lines(path):
+    for number, line in numbered_lines(path, skip):
         cells = cells_of(line, dialect.delimiter)
         values = _values(cells, dialect)
         if len(settings) < _SETTINGS_LINES:
             settings.append(line[:200])
+        if values is not None and dialect.has_margin and cells[0] and not rows:
+            continue
         if values is None and head.is_timed and cells and is_number(cells[0]) and not any(cells[1:]):
             # Keysight pads both ends with times that have no sample.
             note = note or (_bad_row(number, cells, dialect) if rows else None)
@@ -76,7 +82,7 @@ def read_table(path: Path, output: IO[bytes], decimal: str | None = None) -> Num
     names = ("time" if head.is_timed else _plain(titles[0]), *map(_plain, titles[1:]))
     units = head.units or [unit for title in titles for unit in re.findall(r"\(.{1,2}\)$", title)]
     length, segments = (
-        next((int(found[1]) for line in settings if (found := pattern.search(line))), None)
+        next((_whole(found[1]) for line in settings if (found := pattern.search(line))), None)
         for pattern in (_LENGTH, _SEGMENTS)
     )
     others = {_plain(head.names[n]): text for n, text in texts.items() if any(text)}
@@ -122,6 +128,10 @@ class _Head:
     def _name(self, cells: list[str]) -> None:
         self.names = cells[: max(n for n, cell in enumerate(cells) if cell) + 1]
         self.units, self.is_timed, self.doubt = [], False, None
+
+
+def _whole(number: str) -> int:
+    return int(Decimal(number.replace(",", ".")))
 
 
 def _plain(name: str) -> str:

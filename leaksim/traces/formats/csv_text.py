@@ -8,6 +8,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 from leaksim.base.errors import LeaksimError
@@ -18,6 +19,7 @@ _SAMPLE_LINES = 400
 _SAMPLE_CHARACTERS = 1 << 18
 _FEWEST_LINES = 64
 """However long they are, so that the sample reaches beyond any titles."""
+_FEWEST_BARE = 4
 _SAY_THE_MARK = "Add --map csv.decimal=point or --map csv.decimal=comma."
 _PLAIN = str.maketrans({"\u2212": "-", "\u2013": "-", "\ufeff": "", "\x1a": ""})
 _NUMBER = re.compile(r"[-+]?(?!\d{16,}$)(\d+([.,' ]\d{3})*([.,]\d+|\.)?|[.,]\d+)([eE][-+]?\d{1,3})?")
@@ -32,6 +34,8 @@ class Dialect:
     """Those that hold numbers."""
     number: Callable[[str], float]
     """Raises `ValueError`."""
+    has_margin: bool = False
+    """Whether the numbers follow one cell, which only the labels of settings fill."""
 
 
 def is_number(cell: str) -> bool:
@@ -52,10 +56,10 @@ def lines_of(path: Path) -> Iterator[str]:
             )
 
 
-def numbered_lines(path: Path) -> Iterator[tuple[int, str]]:
+def numbered_lines(path: Path, skip: int) -> Iterator[tuple[int, str]]:
     """Without LeCroy's list of trigger times, which can be longer than any sample of the file."""
     is_listing = False
-    for number, line in enumerate(lines_of(path), 1):
+    for number, line in islice(enumerate(lines_of(path), 1), skip, None):
         if is_listing and line.lstrip(' "').startswith(("#", "\n")):
             continue
         is_listing = "TrigTime" in line[:40]
@@ -72,22 +76,24 @@ def cells_of(line: str, delimiter: str) -> list[str]:
     return [cell.strip() for cell in cells]
 
 
-def sniff(path: Path, decimal: str | None = None) -> Dialect:
+def sniff(path: Path, decimal: str | None, skip: int) -> Dialect:
     """The delimiter is the one under which most numbers stand in the same columns. `decimal` is a mark."""
-    sample = list(_sample(line for _, line in numbered_lines(path)))
+    sample = list(_sample(line for _, line in numbered_lines(path, skip)))
     present = [d for d in _DELIMITERS if d == _DELIMITERS[0] or any(d in line for line in sample)]
     present = [d for d in present if d != decimal or any('"' in line for line in sample)]
     _, columns, delimiter = max(((*_best_columns(sample, d), d) for d in present), key=lambda best: best[0])
     if not columns:
         raise LeaksimError("it has no rows of numbers.")
-    rows = (cells_of(line, delimiter) for line in sample)
-    numbers = [[row[n] for n in columns] for row in rows if len(row) > columns[-1]]
-    numbers = [row for row in numbers if all(map(is_number, row))]
+    rows = [row for line in sample if len(row := cells_of(line, delimiter)) > columns[-1]]
+    rows = [row for row in rows if all(is_number(row[n]) for n in columns)]
+    has_margin = columns[0] == 1 and not any(row[0] for row in rows[-_FEWEST_BARE:])
+    numbers = [[row[n] for n in columns] for row in rows if not (has_margin and row[0])]
     if not decimal and delimiter == "," and columns == (0, 1) and _may_be_one_column(sample, numbers):
         raise LeaksimError(
             f"'{','.join(numbers[-1])}' may be two numbers, or one with a decimal comma. {_SAY_THE_MARK}"
         )
-    return Dialect(delimiter, columns, _parser([cell for row in numbers for cell in row], delimiter, decimal))
+    number = _parser([cell for row in numbers for cell in row], delimiter, decimal)
+    return Dialect(delimiter, columns, number, has_margin)
 
 
 def _sample(lines: Iterable[str]) -> Iterator[str]:
