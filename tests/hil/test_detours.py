@@ -82,6 +82,57 @@ def test_each_read_of_a_device_takes_the_next_word_and_findings_stay(tmp_path, m
     assert found(leaksim.run(scenario, model="hd", traces=4096, jobs=1)) == {(6, "register-overwrite")}
 
 
+POLLED = """
+#define RNG ((volatile unsigned *)0x50060800)
+static inline unsigned draw(void) { while (!(RNG[1] & 1)); return RNG[2]; }
+__attribute__((noinline)) unsigned last(void) { return draw(); }
+unsigned f(unsigned x) { unsigned a = draw(), b = draw(); return x + a - 2 * b + 3 * last(); }
+"""
+
+
+@pytest.mark.parametrize(("board", "core"), [("stm32f3", "cortex-m4"), ("qemu-neon", "cortex-a8")])
+def test_a_generator_that_is_polled_inline_runs_on_a_chip_without_one(tmp_path, monkeypatch, board, core):
+    (tmp_path / "f.c").write_text(POLLED)
+    (tmp_path / "f.toml").write_text(
+        f'build = {{ sources = ["f.c"], core = "{core}" }}\nentry = "f"\noutputs.x = {{}}\n'
+        'inputs.x = { role = "secret", bytes = 4, at = ["r0"] }\n'
+        'devices = { 0x50060804 = 1, 0x50060808 = "random" }'
+    )
+    scenario = wrap(tmp_path / "board", tmp_path / "f.toml", board)
+    capture_on(board, scenario, monkeypatch)
+    file = arrays(scenario.with_name("capture.npz"))
+    a, b, c = file["input.device-0x50060808"].view("<u4").T[:3]
+    assert (
+        a.any()
+        and (
+            file["output.x"].view("<u4")[:, 0] == file["input.x"].view("<u4")[:, 0] + a - 2 * b + 3 * c
+        ).all()
+    )
+
+
+@pytest.mark.parametrize(("board", "core"), [("stm32f0", "cortex-m0"), ("stm32f4", "cortex-m4")])
+def test_a_draw_on_arm_keeps_the_flags_and_brings_no_shares_together(tmp_path, monkeypatch, board, core):
+    body = [
+        "movs r3, #1",
+        "lsls r3, #30",
+        "str r1, [sp, #0]",
+        "cmp r3, #1",
+        "ldr r2, [r3]",
+        "ldr r4, [r3]",
+        "nop",
+    ]
+    body = ["sub sp, #8", *body, "sbcs r2, r4", "add sp, #8"]
+    extra = 'devices.0x40000000 = "random"\noutputs.y = { bytes = 4, at = "r2" }'
+    scenario = wrap(
+        tmp_path / "board", scenario_of(tmp_path, body, {"x": ("secret", "r0 r1")}, core, extra=extra), board
+    )
+    capture_on(board, scenario, monkeypatch)
+    file = arrays(scenario.with_name("capture.npz"))
+    words = file["input.device-0x40000000"].view("<u4")
+    assert (file["output.y"].view("<u4")[:, 0] == words[:, 0] - words[:, 1]).all()
+    assert not leaksim.run(scenario, traces=4096, jobs=1).findings
+
+
 def test_a_load_that_reads_a_generator_and_memory_is_refused(tmp_path):
     body = ["li a2, 0x40000000", "1: lw a3, 0(a2)", "beq a2, sp, 2f", "mv a2, sp", "j 1b", "2:"]
     source = scenario_of(

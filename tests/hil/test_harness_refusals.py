@@ -29,7 +29,6 @@ def test_the_neorv32_refuses_instructions_that_it_lacks(tmp_path, body, message)
 @pytest.mark.parametrize(
     ("extra", "message"),
     [
-        ('devices.0x50060808 = "random"', "the host never sees, so no trace could be replayed"),
         (
             "memory = [{ address = 0x60000000, size = 16 }]",
             "needs 0x60000000 to 0x6000000f, and stm32f3 offers",

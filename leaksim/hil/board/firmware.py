@@ -182,12 +182,11 @@ def _write(folder: Path, files: dict[str, bytes]) -> None:
 
 
 def _notes(scenario: Scenario, parts: Parts) -> tuple[str, ...]:
-    edges, reads = parts.edges, counted(len(parts.device_reads), "load")
+    edges, reads = parts.edges, counted(len(parts.device_reads), "place")
     notes = {
         "Without [outputs], a capture can check only that the inputs arrived.": not scenario.outputs,
-        "In place of constant [devices], the board has its own peripherals, which nothing sets up.": any(
-            device.value is not None for device in scenario.devices
-        ),
+        "In place of constant [devices] other than a generator's status, the board has its own peripherals, "
+        "which nothing sets up.": any(device.value is not None for device in scenario.devices),
         f"The host supplies the random [devices], through detours at {reads}. Findings next to those can "
         "differ from the original's.": parts.device_reads,
         f"The trigger spans the [window], with {counted(edges.early, 'instruction')} of yours before it and "

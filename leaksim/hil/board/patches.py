@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from leaksim.hil.board.dialects import Dialect
@@ -29,7 +29,7 @@ class PatchPlaces:
         self._entries |= {i.target & ~1 for i in self._ran.values() if isinstance(i.target, int)}
         self._taken: set[int] = set()
 
-    def at(self, address: int, size: int) -> list[Instruction]:
+    def at(self, address: int, size: int, *, may_return: bool = False) -> list[Instruction]:
         """One call, or instructions of at least this size that can run anywhere. Else nothing."""
         first = self._ran.get(address)
         if first is not None and _is_plain_call(first):
@@ -37,13 +37,22 @@ class PatchPlaces:
         moved: list[Instruction] = []
         while size > 0:
             instruction = self._ran.get(address)
-            if instruction is None or address in self._taken or not _can_move(instruction):
+            if instruction is None or address in self._taken:
+                return []
+            if not _can_move(instruction) and not (
+                may_return and instruction.size >= size and _returns(instruction)
+            ):
                 return []
             if moved and address in self._entries:
                 return []
             moved.append(instruction)
             address, size = address + instruction.size, size - instruction.size
         return moved
+
+    def around(self, address: int, size: int) -> list[Instruction]:
+        """Room that includes this instruction, for a detour that adds nothing at its end."""
+        rooms = (self.at(start, size, may_return=True) for start in range(address, address - 6, -2))
+        return next((room for room in rooms if any(each.address == address for each in room)), [])
 
     def take(self, instructions: Sequence[Instruction]) -> None:
         self._taken.update(instruction.address for instruction in instructions)
@@ -56,15 +65,17 @@ def patch(
     covered: Sequence[Instruction],
     before: Sequence[str] = (),
     after: Sequence[str] = (),
-    dropped: int = 0,
+    replaced: Mapping[int, Sequence[str]] | None = None,
 ) -> Patch:
-    """The detour runs `before`, the covered instructions but for the first `dropped`, and `after`."""
+    """The detour runs `before`, the covered instructions or what has `replaced` them, and `after`."""
     first, last, site = covered[0], covered[-1], f"{name}_site"
     if isinstance(first.target, int):
         jump, body = [f"{first.mnemonic} {name}"], [*before, *after]
         goal = first.target & ~1
     else:
-        copies = [line for instruction in covered[dropped:] for line in _copy(image, instruction)]
+        copies = [
+            line for each in covered for line in (replaced or {}).get(each.address) or _copy(image, each)
+        ]
         jump, body = cpu.detour(name), [*cpu.arrive(), *before, *copies, *after]
         goal = last.address + last.size
     head = [*cpu.preamble, ".text", ".balign 4", f".type {name}, %function", f"{name}:"]
@@ -76,6 +87,10 @@ def _is_plain_call(instruction: Instruction) -> bool:
     is_direct = instruction.flow is Flow.CALL and isinstance(instruction.target, int)
     is_usual = instruction.mnemonic in ("bl", "jal") and "," not in instruction.text.replace(" ra,", "")
     return is_direct and is_usual and instruction.size == 4 and instruction.condition is None
+
+
+def _returns(instruction: Instruction) -> bool:
+    return instruction.flow is Flow.RETURN and instruction.condition is None
 
 
 def _can_move(instruction: Instruction) -> bool:

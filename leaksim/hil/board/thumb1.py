@@ -21,11 +21,11 @@ class Thumb1:
 
     def enter(self) -> list[str]:
         saves = ["push {r3-r7, lr}", *(f"mov r{n - 8}, r{n}" for n in _HIGH), "push {r0-r3}"]
-        return [*saves, *_set(SAVED_SP_SYMBOL), "mov r0, sp", "str r0, [r7]"]
+        return [*saves, *set_literal(SAVED_SP_SYMBOL), "mov r0, sp", "str r0, [r7]"]
 
     def leave(self) -> list[str]:
         loads = ["pop {r0-r3}", *(f"mov r{n}, r{n - 8}" for n in _HIGH), "pop {r3-r7, pc}"]
-        return [*_set(SAVED_SP_SYMBOL), "ldr r7, [r7]", *self.point(), *loads]
+        return [*set_literal(SAVED_SP_SYMBOL), "ldr r7, [r7]", *self.point(), *loads]
 
     def evaluate(self, register: int, source: Source) -> list[str]:
         """It goes through link. A sum also changes r12, which is dead at a call."""
@@ -37,13 +37,19 @@ class Thumb1:
                 width = {1: "b", 2: "h", 4: ""}[size]
                 return [*self.evaluate(link, address), f"ldr{width} r7, [r7]"]
             case Sum(base, offset):
-                added = ["mov ip, r6", *_set(f"{offset:#x}", "r6"), "add r7, r6", "mov r6, ip", "mov ip, r7"]
+                added = [
+                    "mov ip, r6",
+                    *set_literal(f"{offset:#x}", "r6"),
+                    "add r7, r6",
+                    "mov r6, ip",
+                    "mov ip, r7",
+                ]
                 return [*self.evaluate(link, base), *added]
             case Reg(registers.FLAGS):
                 return ["mrs r7, apsr"]
             case Reg(number):
                 return [f"mov r7, {_name(number)}"]
-        return _set(f"{source:#x}")
+        return set_literal(f"{source:#x}")
 
     def write(self, register: int) -> list[str]:
         return ["msr apsr_nzcvq, r7" if register == registers.FLAGS else f"mov {_name(register)}, r7"]
@@ -61,16 +67,16 @@ class Thumb1:
 
     def edge(self, symbol: str) -> list[str]:
         return [
-            *_set(symbol),
+            *set_literal(symbol),
             "ldr r7, [r7]",
             *self.point(),
-            *_set(symbol),
+            *set_literal(symbol),
             "ldr r7, [r7, #4]",
             *self.store(),
         ]
 
     def flush(self) -> list[str]:
-        return [*_set(ZERO_SYMBOL), *self.point(), "ldr r7, [sp]", *self.store(), "add r7, r7"]
+        return [*set_literal(ZERO_SYMBOL), *self.point(), "ldr r7, [sp]", *self.store(), "add r7, r7"]
 
     def flush_vectors(self, busy: Collection[int]) -> list[str]:
         return []
@@ -87,11 +93,17 @@ class Thumb1:
     def edge_in_passing(self, symbol: str) -> list[str]:
         """A copy of lr goes between the two registers that are borrowed, as they may hold two shares."""
         saves = ["push {lr}", "push {r6}", "push {lr}", "push {r7}"]
-        edge = [*_set(symbol), "ldr r6, [r7, #4]", "ldr r7, [r7]", "str r6, [r7]"]
+        edge = [*set_literal(symbol), "ldr r6, [r7, #4]", "ldr r7, [r7]", "str r6, [r7]"]
         return [*saves, *edge, "pop {r7}", "pop {r6}", "pop {r6}", "add sp, #4"]
 
     def resume(self, label: str, site: int, address: int) -> list[str]:
-        return ["push {lr}", "push {r7}", *_set(f"{address | 1:#x}"), "str r7, [sp, #4]", "pop {r7, pc}"]
+        return [
+            "push {lr}",
+            "push {r7}",
+            *set_literal(f"{address | 1:#x}"),
+            "str r7, [sp, #4]",
+            "pop {r7, pc}",
+        ]
 
 
 def callee_symbol(target: int) -> str:
@@ -99,7 +111,7 @@ def callee_symbol(target: int) -> str:
     return f"leaksim_callee_{target:x}"
 
 
-def _set(value: str, name: str = "r7") -> list[str]:
+def set_literal(value: str, name: str = "r7") -> list[str]:
     return [f"ldr {name}, 1f", "b 2f", ".balign 4", "1:", f".long {value}", "2:"]
 
 
