@@ -169,7 +169,7 @@ class Tag(StrEnum):
     BYTE = "byte"  # the size of a single access
     HALF = "half"
     WORD = "word"
-    PAIR = "pair"  # ldrd, strd
+    PAIR = "pair"  # ldrd, strd, vmov of two core registers
     MULTIPLE = "multiple"  # ldm, stm, push, pop and their vector kin
     DESCENDING = "descending"  # ... that decrement the address
     CONDITIONAL = "conditional"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from leaksim.base.cores import Family
 from leaksim.target.lift import registers
-from leaksim.target.lift.ir import Op, OperandRole, Reg, Value, Wide, WriteRole
+from leaksim.target.lift.ir import Op, OperandRole, Reg, Tag, Value, Wide, WriteRole
 from leaksim.target.lift.neon.encoding import DOUBLE, PC, QUAD, SINGLE, NeonEncoding
 from leaksim.target.lift.neon.groups import PAIR, TRANSFER
 from leaksim.target.lift.neon.permute import broadcast
@@ -50,6 +50,7 @@ def vmov_from_single(v: NeonEncoding) -> None:
 @PAIR("0 001")
 def vmov_to_pair(v: NeonEncoding) -> None:
     """To a D register, or to two S registers."""
+    v.builder.tags.add(Tag.PAIR)
     values = _from_core(v, 12, 16)
     for n in range(DOUBLE // v.width):
         v.write(v.m(v.width) + n, values[n : n + v.width])
@@ -57,6 +58,7 @@ def vmov_to_pair(v: NeonEncoding) -> None:
 
 @PAIR("1 001")
 def vmov_from_pair(v: NeonEncoding) -> None:
+    v.builder.tags.add(Tag.PAIR)
     first = v.m(v.width)
     source = v.read(first) if v.width == DOUBLE else v.read(first, SINGLE) + v.read(first + 1, SINGLE)
     targets = v.core_register(12), v.core_register(16)
