@@ -141,7 +141,7 @@ class _Analysis:
         self._test_pooled(plans, traces, seen)
         self._test_behind_decisions(plans, traces, seen)
         self._progress(Progress("audits", 0))
-        self._caveats.audit(instructions, traces)
+        self._caveats.audit(instructions, traces, proof)
         self._caveats.note_engines()
         self._caveats.note_model()
         if options.prove:

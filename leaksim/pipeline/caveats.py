@@ -6,12 +6,12 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from leaksim.analyse.stats import thresholds
-from leaksim.analyse.stats.audits import audit
 from leaksim.analyse.stats.classes import InputClass
 from leaksim.analyse.stats.firmware_audit import audit_firmware
 from leaksim.analyse.stats.plan import OrderPlan
 from leaksim.analyse.stats.search import Outcome
 from leaksim.base.wording import counted
+from leaksim.pipeline.proved_audit import audit_as_proved
 from leaksim.results.records import Coverage, Notice, Proof, Site
 from leaksim.simulate.execute.borrowing import borrowed_model
 from leaksim.simulate.execute.simulator import Simulator
@@ -74,7 +74,7 @@ class Caveats:
             elif second._untested[order].share < untested.share:
                 self._untested[order] = second._untested[order]
 
-    def audit(self, instructions: int, traces: int) -> None:
+    def audit(self, instructions: int, traces: int, proof: Proof) -> None:
         for order, (share, statistics, addresses, _) in self._untested.items():
             message = (
                 f"{counted(statistics, 'probe' if order == 1 else 'combination')} on rare paths had under "
@@ -91,7 +91,9 @@ class Caveats:
                 f"{traces:,} traces are too few for a pass at this order. Use --traces {needed} or more."
             )
             self.doubts.append(Notice("too-few-traces", message))
-        result = audit(self._simulator, self._classes[-1], is_empty=not instructions)
+        result = audit_as_proved(
+            self._simulator, self._classes[-1], is_empty=not instructions, is_proved=lambda: proof.is_complete
+        )
         self.doubts += result.doubts
         self.warnings += result.warnings
         self.note_firmware()

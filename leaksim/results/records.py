@@ -270,6 +270,10 @@ class Proof:
     """By address and component, at order 1: why it is proved, or why not."""
 
     @builtins.property
+    def is_complete(self) -> bool:
+        return self.probes > 0 and not self.undecided and not self.reasons
+
+    @builtins.property
     def probes(self) -> int:
         return self.proved + self.leaking + self.undecided
 

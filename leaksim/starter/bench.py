@@ -55,6 +55,7 @@ class SharingBench:
         self._most_tests = _INSTRUCTION_BUDGET // (self._traces * (sketch.footprint.instructions + 1))
         self._tests: Counter[tuple[InputPiece, ...]] = Counter()
         self._ranks: dict[object, int] = {}
+        self._linear: dict[object, bool] = {}
         self._batch = self._simulator.harness.draw(Group(1), 0, self._traces)
         if self._most_tests:
             self._run(self._anything([*self._names]))
@@ -68,7 +69,7 @@ class SharingBench:
     ) -> int:
         """The dimensions that the outputs lose under this sharing, or 0 if too few. `masks` vary too."""
         self._tests[tuple(pieces)] += 1
-        if self._tests[tuple(pieces)] > self._most_tests:
+        if self._tests[tuple(pieces)] > self._most_tests or self._is_plainly_linear(pieces, masks):
             return 0
         lost, wrong = self._loss(pieces, sharing, masks)
         bits = 8 * sum(piece.size for piece in pieces) // sharing["shares"]
@@ -91,6 +92,23 @@ class SharingBench:
         """The output bytes that follow these inputs, whatever the randomness."""
         changed = self._run(self._anything(pieces)) != self._run({})
         return set(np.flatnonzero(changed.any(axis=0)).tolist())
+
+    def _is_plainly_linear(self, pieces: Sequence[InputPiece], masks: Sequence[InputPiece]) -> bool:
+        """Whether the outputs only add up their bits, with no mask. Unmasked code does that just as well."""
+        if (key := (tuple(pieces), tuple(masks))) not in self._linear:
+
+            def run(shifts: Sequence[int], others: int) -> Bytes:
+                values = {p: np.roll(self._batch.values[n], others, 0) for p, n in self._names.items()}
+                for piece, drawn in self._anything(pieces).items():
+                    values[piece] = np.bitwise_xor.reduce([np.roll(drawn, n, 0) for n in shifts])
+                return self._run(values)
+
+            change = run([0], 0) ^ run([1], 0)
+            is_linear = np.array_equal(change, run([2], 1) ^ run([0, 1, 2], 1))
+            masked = self._run(self._anything(masks)) if is_linear else change
+            is_masked = (change.any(axis=0) & (masked != _held(masked)).any(axis=0)).any()
+            self._linear[key] = is_linear and not is_masked
+        return self._linear[key]
 
     def _loss(
         self, pieces: Sequence[InputPiece], keys: dict[str, Any], masks: Sequence[InputPiece]

@@ -9,9 +9,14 @@ from functools import partial
 
 import numpy as np
 
-from leaksim.analyse.stats.audits import Audit, audit, check_known_answers, without_window
+from leaksim.analyse.prover.budget import budget_of
+from leaksim.analyse.prover.decisions import Decisions
+from leaksim.analyse.stats.audits import Audit, check_known_answers, without_window
 from leaksim.analyse.stats.classes import input_classes
 from leaksim.analyse.stats.firmware_audit import audit_firmware
+from leaksim.analyse.stats.plan import survey
+from leaksim.base.options import Options
+from leaksim.pipeline.proved_audit import audit_as_proved
 from leaksim.results.records import Site
 from leaksim.simulate.execute.observers import observing
 from leaksim.simulate.execute.recording import ABSENT, PathSamples
@@ -73,8 +78,13 @@ def dry_run(simulator: Simulator, seed: int) -> DryRun:
         functions[image.locate(int(address)).function or "(no symbol)"] += int(count)
     instructions = _lengths(recording.runs)
     fork = _first_fork(everything)
+
+    def is_proved() -> bool:
+        seen, options = survey(simulator, input_class), Options(seed=seed)
+        return Decisions(simulator, options, budget_of(options, 0), None, seen).proof().is_complete
+
     of_set_up, of_file = (
-        audit(simulator, input_class, is_empty=not instructions[1]),
+        audit_as_proved(simulator, input_class, is_empty=not instructions[1], is_proved=is_proved),
         audit_firmware(simulator),
     )
     return DryRun(

@@ -20,7 +20,7 @@ from leaksim.target.scenario.records import Role
 Keys: TypeAlias = dict[str, Any]
 
 _CONFIRMED = "shared anew, it gave the same unshared output"
-_UNCONFIRMED = "from names and types alone, so check it"
+_UNCONFIRMED = "no trial can confirm shares here, and wrong ones would pass unmasked code"
 _MOST_PAIRED = 12
 _SHARE_COUNTS = (2, 3, 4, 5, 6, 8)
 _ARITHMETIC: tuple[tuple[int, Keys], ...] = (
@@ -67,6 +67,14 @@ class _Search:
                     self._masks = mask.pieces
                     self._pair_up()
         self._find_masks()
+        for guess in self._sketch.inputs:
+            if guess.sharing_reason == _UNCONFIRMED:
+                self._withdraw(guess)
+
+    def _withdraw(self, guess: GuessedInput) -> None:
+        """Names and types alone are left to the user to confirm."""
+        keys, guess.sharing = guess.sharing, {}
+        guess.suggestion = {"bytes": guess.size // keys["shares"], **keys}
 
     def _open(self) -> list[GuessedInput]:
         return [g for g in self._sketch.inputs if not g.sharing and g.role is not Role.RANDOM]
@@ -107,11 +115,15 @@ class _Search:
         pieces, keys = [guess.pieces[0] for guess in family], {"shares": len(family)}
         best = self._best(pieces, [keys, *_arithmetic([keys], pieces[0].size)])
         says_so = re.search(MASKED, words_of(pieces[0].call.entry)) or "share" in words_of(family[0].name)
-        if not best and not (is_named and says_so and not self._bench.refutes(pieces, keys)):
+        if not best:
+            if is_named and says_so and not self._bench.refutes(pieces, keys):
+                names = " and ".join(guess.name for guess in family)
+                for guess in family:
+                    guess.sharing_reason = f"{_UNCONFIRMED}. If {names} are shares, make them one input"
             return
         first, inputs = family[0], self._sketch.inputs
-        first.name, first.pieces, first.sharing = self._sketch.unique(name), pieces, best or keys
-        first.sharing_reason = _CONFIRMED if best else _UNCONFIRMED
+        first.name, first.pieces, first.sharing = self._sketch.unique(name), pieces, best
+        first.sharing_reason = _CONFIRMED
         first.role = Role.SECRET if any(guess.role is Role.SECRET for guess in family) else first.role
         inputs[:] = [guess for guess in inputs if guess not in family[1:]]
 

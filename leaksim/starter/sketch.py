@@ -49,11 +49,22 @@ class GuessedInput:
     sharing: dict[str, Any] = field(default_factory=dict)
     """A scenario's keys for it."""
     sharing_reason: str = "the trial found no shares"
+    suggestion: dict[str, Any] = field(default_factory=dict)
+    """The keys for shares that only names and types speak for."""
 
     @property
     def size(self) -> int:
         shares: int = self.sharing.get("shares", 1)
         return self.pieces[0].size * len(self.pieces) // shares
+
+    @property
+    def unread(self) -> Marks:
+        """The bytes of the unshared value that the trial did not read in every share."""
+        shares, layout = self.sharing.get("shares", 1), " ".join(self.sharing.get("layout", ()))
+        interleaved = re.search(r"interleave u(\d+)", layout)
+        read = np.concatenate([piece.read for piece in self.pieces])
+        parts = read.reshape(-1, shares, int(interleaved[1]) // 8 if interleaved else self.size)
+        return np.ravel(~parts.all(axis=1))
 
 
 class Sketch:

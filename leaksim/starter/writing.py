@@ -14,6 +14,8 @@ from leaksim.starter.functions import plain_name
 from leaksim.starter.sketch import Sketch
 from leaksim.target.load.image import Image
 from leaksim.target.load.roles import GENERATORS
+from leaksim.target.scenario.records import Role
+from leaksim.target.scenario.values import spelled_ranges
 
 _SHOWN_VARIABLES = 8
 _ENDING = """
@@ -58,6 +60,11 @@ def scenario_text(
         lines += [
             _pair(key, value, remarks.get(key, "")) for key, value in table["inputs"][guess.name].items()
         ]
+        if guess.role is Role.SECRET and guess.unread.any():
+            lines.append(_pair("unused", spelled_ranges(guess.unread), "guess: the trial read no more"))
+        if guess.suggestion:
+            lines.append("# Its names and types suggest these instead. Use them if it really is shared so.")
+            lines += [f"# {_pair(*item)}" for item in guess.suggestion.items()]
     zeroed = [area.name for area, read in sketch.footprint.reads.items() if area.is_zero and read.any()]
     remark = f"; guess: what is read of {', '.join(zeroed)} can be zero" * bool(zeroed)
     lines += _table(

@@ -209,3 +209,23 @@ def test_pointers_in_a_struct_and_in_a_table_and_a_callback(init):
 def test_a_key_is_no_share_of_what_it_is_added_to(init):
     scenario = init("void masked_add(u32 *s, const u32 *key) { for (int n = 0; n < 8; n++) s[n] ^= key[n]; }")
     assert scenario["inputs"] == {"s": secret(32, 1), "key": secret(32, 1)}
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "void masked_xor(u32 *z, const u32 k[2], const u32 *nonce) { z[0] = k[0] ^ *nonce, z[1] = k[1]; }",
+        "void masked_fold(u32 *z, const u32 k[4]) { z[0] = k[0] ^ k[1], z[1] = k[2] ^ k[3]; }",
+        "void masked_copy(u32 *z, u32 k0, u32 k1) { z[0] = k0, z[1] = ~k1; }",
+    ],
+    ids=["an array", "sums of its words", "numbered arguments"],
+)
+def test_linear_code_gets_no_shares_from_its_name(init, source):
+    assert {keys["shares"] for keys in init(source)["inputs"].values()} == {1}
+    assert main(["run", "s.toml", "--model", "hw", "--traces", "4096", "--jobs", "1"]) == 1
+
+
+def test_shares_that_no_trial_confirms_are_offered_and_gaps_are_listed(init, tmp_path):
+    scenario = init("void masked_not(u32 x[2], u32 *key) { x[0] ^= ~key[0], x[1] ^= key[3]; }")
+    assert scenario["inputs"] == {"x": secret(8, 1), "key": secret(16, 1, unused=["4-11"])}
+    assert "# bytes = 4\n# shares = 2\n" in (tmp_path / "s.toml").read_text()

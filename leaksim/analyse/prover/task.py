@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -61,13 +61,17 @@ def decide(
     probing: bool = False,
     hurried: bool = False,
     cut_from: int = SHORTEST_PATH_TO_CUT,
+    bare: bool = False,
 ) -> _native.Verdicts:
+    """`bare` takes each share and random input for a secret, so that every use of one leaks."""
     harness = simulator.harness
     inputs = harness.scenario.inputs
     first = harness.draw(Group(0), 0, 1).values
+    bits = [_bits(harness, *pair) for pair in zip(inputs, harness.placements, strict=True)]
+    bits = [*map(_bared, bits)] if bare else bits
     task = ProofTask(
-        [_bits(harness, *pair) for pair in zip(inputs, harness.placements, strict=True)],
-        [first[variable.name][0].tobytes() for variable in inputs],
+        bits,
+        [first[v.name][0].tobytes().ljust(each.bytes, b"\0") for v, each in zip(inputs, bits, strict=True)],
         order,
         span or _WHOLE_TRACE,
         probing,
@@ -103,6 +107,13 @@ def _bits(harness: Harness, variable: Input, placement: Placement) -> InputBits:
         placement.first,
         placement.bits.tolist(),
     )
+
+
+def _bared(bits: InputBits) -> InputBits:
+    if bits.role == Role.PUBLIC or bits.pinned is not None or bits.encoded:
+        return bits
+    size = bits.bytes * bits.shares
+    return replace(bits, role=Role.SECRET, bytes=size, shares=1, additive=False, word=1, modulus=256)
 
 
 def _encodings(harness: Harness, variable: Input, placement: Placement) -> list[list[int]]:

@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
 
 from leaksim.analyse.stats.classes import InputClass, input_classes
+from leaksim.base.arrays import Words
 from leaksim.results.records import Notice
+from leaksim.simulate.execute.replay import ANYTHING
 from leaksim.simulate.execute.simulator import Simulator, Worker
 from leaksim.simulate.harness.harness import Harness
 from leaksim.simulate.harness.inputs import Group
@@ -16,6 +21,9 @@ from leaksim.simulate.leak.selectors import Selector
 TRACES = 32
 PATIENT_TRACES = 1024
 """Before something is called dead, in case it matters only now and then."""
+
+PARTS = 8
+"""Into which a group of inputs is split, once it is known to have an effect."""
 
 _USED = ("first", "second", "third", "fourth", "written", "data", "address", "flags")
 USE = Model(
@@ -72,21 +80,73 @@ def has_effect(
     return simulator.once(look)
 
 
-def has_effect_in_any_class(simulator: Simulator, seed: int, name: str, share: int) -> bool:
-    """Public and random inputs may decide what is read, so each class holds them at other values."""
-    return any(has_effect(simulator, c, [name], share, [TRACES]) for c in _settings(simulator.harness, seed))
+def bits_have_effect(simulator: Simulator, row: Words, mask: Words) -> bool:
+    """Whether any probe varies when only these bits of an input row do."""
+    rows = row & ~mask | simulator.harness.draw(ANYTHING, 0, TRACES).rows & mask
+
+    def look(worker: Worker) -> bool:
+        worker.tally.reset()
+        worker.tally.stop_at_variation(TRACES)
+        with simulator.explaining_faults():
+            worker.engine.tally(rows, worker.tally, 0, False)
+        return bool(worker.tally.summary(1)["varying"])
+
+    return simulator.once(look)
 
 
-def _settings(harness: Harness, seed: int) -> Iterator[InputClass]:
-    randoms = [variable for variable in harness.scenario.inputs if variable.name in harness.sources]
-    for each in input_classes(harness.scenario, seed):
-        values = harness.draw(each.random("audit"), 0, 1).values
-        held = {variable.name: values[variable.name].tobytes() for variable in randoms}
-        yield InputClass(each.index, each.label, each.secrets, {**each.publics, **held}, seed)
+def without_effect(names: Sequence[str], matter: Callable[[Sequence[str]], bool]) -> list[str]:
+    """Tries them together first, so that many idle ones cost no more than one."""
+    if not names or not matter(names):
+        return [*names]
+    size = -(-len(names) // PARTS)
+    parts = (names[first : first + size] for first in range(0, len(names), size))
+    return [name for part in parts for name in without_effect(part, matter)] if len(names) > 1 else []
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Values at which the other inputs stand still. Public and random ones may decide what is read."""
+
+    harness: Harness
+    usual: InputClass
+    rare: Sequence[InputClass] = ()
+    """With public inputs that lead to code which no class runs, and which a proof covers."""
+
+    @cached_property
+    def classes(self) -> list[InputClass]:
+        return [*self.rare, *input_classes(self.harness.scenario, self.usual.seed)]
+
+    @cached_property
+    def held(self) -> list[InputClass]:
+        """The classes, each with other values of the random inputs."""
+        randoms = [v.name for v in self.harness.scenario.inputs if v.name in self.harness.sources]
+        drawn = ((each, self.harness.draw(each.random("audit"), 0, 1).values) for each in self.classes)
+        return [
+            replace(each, publics={**each.publics, **{name: values[name].tobytes() for name in randoms}})
+            for each, values in drawn
+        ]
+
+    @cached_property
+    def rows(self) -> list[Words]:
+        """One trace of each class, the random classes first."""
+        return [self.harness.draw(each.fixed("audit"), 0, 1).rows[0] for each in reversed(self.classes)]
+
+    @cached_property
+    def varying(self) -> Words:
+        """The bits of an input row that ever change."""
+        rows = self.harness.draw(ANYTHING, 0, 2 * TRACES).rows
+        changes: Words = np.bitwise_or.reduce(rows ^ rows[0])
+        return changes
+
+    def reach(self, observer: Simulator, names: Collection[str], share: int = 0) -> bool:
+        return has_effect(observer, self.usual, names, share) or any(
+            has_effect(observer, each, names, share, [TRACES]) for each in self.held
+        )
 
 
 def _varying(harness: Harness, input_class: InputClass, names: Collection[str], share: int) -> Group:
     everything = {*(variable.name for variable in harness.scenario.inputs), *harness.sources}
     group = input_class.varying("/".join(names))
-    fixed = {name: value for name, value in group.fixed.items() if name not in names}
-    return Group(group.key, fixed, frozenset(everything - ({*names} & {*harness.sources})), share)
+    chosen = {*names}
+    fixed = {name: value for name, value in group.fixed.items() if name not in chosen}
+    return Group(group.key, fixed, frozenset(everything - (chosen & {*harness.sources})), share)

@@ -1,97 +1,158 @@
-"""Checks that the code takes each shared secret at the size that the scenario gives it.
+"""Checks that the code reads all of each secret, at the size that the scenario gives it.
 
 At another size it combines bytes that are no shares of one value. Their sum is random, so any code passes.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import json
+from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 
-from leaksim.analyse.stats.effects import Audit, doubt
-from leaksim.base.gf2 import Flags
-from leaksim.results.records import Notice
+from leaksim.analyse.stats.effects import PATIENT_TRACES, Audit, Settings, bits_have_effect, doubt
+from leaksim.analyse.stats.stored_secret import StoredSecret
+from leaksim.base.arrays import Keys, Words
+from leaksim.simulate.execute.replay import ANYTHING, usual_path
 from leaksim.simulate.execute.simulator import Simulator
-from leaksim.simulate.execute.traffic import transfers
-from leaksim.simulate.harness.harness import Harness
+from leaksim.simulate.execute.traffic import FirstReads
 from leaksim.simulate.harness.layout import UNUSED
-from leaksim.simulate.harness.names import BUFFER_ALIGNMENT
-from leaksim.simulate.harness.placement import Placement
-from leaksim.target.scenario.records import CallMode
+from leaksim.target.scenario.records import Content, Input
+from leaksim.target.scenario.values import spelled_ranges
 
-_TRACES = 8
-_WIDEST_LOAD = 8
-"""A load that takes the last bytes may take so many with them."""
+_FIRST_TRACES = 8
+_STEPS_AT_ONCE = 1 << 21
+_MOST_STEPS = 1 << 25
+_MOST_TRACES = 1 << 17
 
 
-def audit_sizes(whole: Simulator, placements: Sequence[Placement]) -> Audit:
-    """`whole` has no window. Each placement is of a shared secret in memory."""
-    spans = [range(min(p.cells)[0], _end(p)) for p in placements]
-    rooms = [_room_behind(whole.harness, p) for p in placements]
-    watched = range(min(s.start for s in spans), max(room.stop for room in rooms))
-    read = _first_reads(whole, watched)
-    result = Audit()
-    for placement, span, room in zip(placements, spans, rooms, strict=True):
-        secret, seen = placement.variable, _shares_read(placement, read)
-        behind = np.isin(room, read)
-        fix = f"Check that it takes {secret.shares} shares of {secret.bytes} bytes, and their layout."
-        if behind.all() and len(room) >= secret.bytes * secret.shares if secret.at else behind.any():
-            message = f"the code reads on past the end of '{secret.name}', where nothing was put. {fix}"
-            result += doubt("share-size", message)
-        elif seen[0].all() and seen[-1].any() and _is_short(seen[-1]):
-            message = (
-                f"the code reads all of share 0 of '{secret.name}', but only the first "
-                f"{seen[-1].sum()} bytes of share {secret.shares - 1}. {fix}"
-            )
-            result += doubt("share-size", message)
-        elif seen.any(axis=1).all() and np.array_equal(np.intersect1d(span, read), span[: secret.bytes]):
-            message = (
-                f"the code reads only {secret.bytes} bytes of '{secret.name}', as if it had no shares. {fix}"
-            )
-            result += doubt("share-size", message)
-        elif seen.any(axis=1).all() and not seen.all():
-            message = f"the code reads only {seen.sum()} of the {seen.size} bytes of '{secret.name}'. {fix}"
-            result += Audit(warnings=(Notice("partly-read", message),))
+def audit_sizes(
+    whole: Simulator,
+    observers: Sequence[Simulator],
+    settings: Settings,
+    cleared: Collection[tuple[Input, int]],
+) -> Audit:
+    """`whole` has no window. `observers` see the use of a register. `cleared` shares need not be read."""
+    harness = whole.harness
+    secrets = [
+        StoredSecret(variable, placement, settings, [n for v, n in cleared if v is variable])
+        for variable, placement in zip(harness.scenario.inputs, harness.placements, strict=True)
+        if variable.name in settings.usual.secrets
+    ]
+    read = _first_reads(whole, settings, [secret for secret in secrets if secret.placement.cells])
+    by_value = {
+        arg.value.pointer.name
+        for call in harness.scenario.calls
+        for arg in call.args
+        if isinstance(arg.value, Content)
+    }
+    result, rows = Audit(), settings.rows
+    for secret in secrets:
+        # No load of the firmware takes these. One word for each share has been audited as that share.
+        names = {secret.variable.name, *(place.name for group in secret.variable.at for place in group)}
+        if secret.placement.registers or names & by_value:
+            for word in secret.open_words():
+                bits = secret.row_of(np.arange(len(secret.placement.bits)) // 32 == word)
+                tries = ((each, row) for row in rows for each in observers)
+                if secret.is_a_word_a_share or any(bits_have_effect(*each, bits) for each in tries):
+                    secret.read[4 * word : 4 * word + 4] = True
+        result += _judged(secret, read)
     return result
 
 
-def _end(placement: Placement) -> int:
-    address, mask = max(placement.cells)
-    return address + mask.bit_length()
+def audit_meeting(observer: Simulator, settings: Settings, secrets: Collection[Input]) -> Audit:
+    """A window may take a part of a secret, but some part has to reach it in all shares."""
+    harness, result = observer.harness, Audit()
+    for variable, placement in zip(harness.scenario.inputs, harness.placements, strict=True):
+        if variable in secrets and variable.shares > 1 and not variable.encode:
+            secret = StoredSecret(variable, placement, settings, ())
+            if not any(_meets(observer, secret, row) for row in settings.rows):
+                message = (
+                    f"no byte of '{variable.name}' reaches the window in all of its shares, so the code "
+                    f"there sees only random values. {secret.advice} If they are right, widen the window."
+                )
+                result += doubt("share-size", message)
+    return result
 
 
-def _room_behind(harness: Harness, placement: Placement) -> range:
-    """What lies behind it in its buffer or variable, if that is zero and has no other use."""
-    end, image, scenario = _end(placement), harness.setup.image, harness.scenario
-    if not placement.variable.at:
-        start = end + -end % _WIDEST_LOAD
-        return range(start, start + BUFFER_ALIGNMENT // 2)
-    symbol = image.symbols.get(placement.variable.at[-1][0].name or "")
-    room = range(end, symbol.address + symbol.size if symbol else end)
-    is_taken = any(at in room for other in harness.placements for at, _ in other.cells)
-    is_set = any(at < room.stop and room.start < at + len(data) for at, data in harness.setup.settings)
-    is_prepared = any(call.run is CallMode.ONCE for call in scenario.calls)
-    return range(end, end) if is_taken or is_set or is_prepared or any(image.read(end, len(room))) else room
+def _judged(secret: StoredSecret, read: Keys) -> Audit:
+    variable, room, name = secret.variable, secret.room_behind(), secret.variable.name
+    behind = np.diff(np.searchsorted(read, [room.start, room.stop])).item()
+    if behind and (behind == len(room) or not variable.at):
+        message = f"the code reads on past the end of '{name}', where nothing was put. {secret.advice}"
+        return doubt("share-size", message)
+    if secret.is_covered:
+        return Audit()
+    missing = secret.missing()
+    if not secret.has_a_whole_bit:
+        message = f"the code reads no byte of '{name}' in all of its shares, so it sees only random values."
+        return doubt("share-size", f"{message} {secret.advice}")
+    in_order = secret.read[secret.placement.bits.reshape(-1, 8).max(axis=1) != UNUSED]
+    if secret.shares > 1 and in_order.sum() == secret.size and in_order[: secret.size].all():
+        message = f"the code reads only {secret.size} bytes of '{name}', as if it had no shares."
+        return doubt(
+            "share-size",
+            f"{message} {secret.advice} Only if it is masked, list the bytes that it leaves under 'unused'.",
+        )
+    if (uneven := missing & secret.uneven()).any():
+        message = (
+            f"the code reads byte{'s' * int(uneven.sum() > 1)} {', '.join(spelled_ranges(uneven))} of "
+            f"'{name}' in only some of its shares, so it sees random values there. {secret.advice} "
+            "Only if both are right, list those bytes under 'unused'."
+        )
+        return doubt("share-size", message)
+    message = (
+        f"the code never reads {missing.sum():,} of the {secret.size:,} bytes of '{name}', so nothing that "
+        f"it would do with them was tested. Check the input's size, and any length that the call is given. "
+        f"If the call needs no more, give the input unused = {json.dumps(spelled_ranges(secret.unread()))}."
+    )
+    return doubt("partly-read", message)
 
 
-def _first_reads(whole: Simulator, watched: range) -> list[int]:
-    """The bytes that some trace reads before it writes them."""
-    read: set[int] = set()
-    for trace in transfers(whole, watched, _TRACES):
-        written: set[int] = set()
-        for store, address, size, _ in trace:
-            (written if store else read).update({*range(address, address + size)} - written)
-    return sorted(read)
+def _first_reads(whole: Simulator, settings: Settings, secrets: Sequence[StoredSecret]) -> Keys:
+    """Marks what some trace reads before it writes there, and gives all such addresses, sorted."""
+    read = np.zeros(0, np.uint64)
+    if not secrets:
+        return read
+    starts = (min(secret.placement.cells)[0] for secret in secrets)
+    ends = (max(int(secret.addresses.max()) + 1, secret.room_behind().stop) for secret in secrets)
+    reader = FirstReads(whole, range(min(starts), max(ends)))
+    traces = useful = 0
+    for rows in _batches(whole, settings):
+        before, read = len(read), np.union1d(read, reader(rows))
+        traces += len(rows)
+        useful = traces if len(read) > before else useful
+        for secret in secrets if useful == traces else ():
+            secret.read |= np.isin(secret.addresses, read.astype(np.int64))
+        # A look-up in a secret table takes many traces to visit all of it.
+        if all(secret.is_covered for secret in secrets) or traces > max(PATIENT_TRACES, 3 * useful):
+            break
+    return read
 
 
-def _shares_read(placement: Placement, read: Sequence[int]) -> Flags:
-    """[share, stored byte]"""
-    addresses = np.add.outer([address for address, _ in placement.cells], range(4)).ravel()
-    bits = placement.bits.reshape(-1, 8).max(axis=1)
-    owners = np.where(bits == UNUSED, -1, bits // (8 * placement.variable.bytes))
-    return np.array([np.isin(addresses[owners == n], read) for n in range(placement.variable.shares)])
+def _batches(whole: Simulator, settings: Settings) -> Iterator[Words]:
+    """Random inputs, then the values of each class, then as many random ones as the cost allows."""
+    harness = whole.harness
+    yield harness.draw(ANYTHING, 0, _FIRST_TRACES).rows
+    steps = len(usual_path(whole).keys) + harness.setup.input_words
+    at_once = min(max(_STEPS_AT_ONCE // steps, _FIRST_TRACES), PATIENT_TRACES // 4)
+    special = np.array(settings.rows)
+    yield from np.split(special, range(at_once, len(special), at_once))
+    for first in range(_FIRST_TRACES, min(_MOST_STEPS // steps, _MOST_TRACES), at_once):
+        yield harness.draw(ANYTHING, first, at_once).rows
 
 
-def _is_short(seen: Flags) -> bool:
-    return not seen.all() and not seen[seen.sum() :].any()
+def _meets(observer: Simulator, secret: StoredSecret, row: Words) -> bool:
+    share, bit = np.divmod(secret.placement.bits, 8 * secret.size)
+    word = bit // (8 * secret.variable.sharing.word)
+
+    def reach(words: range) -> bool:
+        inside = (words.start <= word) & (word < words.stop)
+        masks = (secret.row_of(inside & (share == n)) for n in range(secret.shares))
+        return all(bits_have_effect(observer, row, mask) for mask in masks)
+
+    def search(words: range) -> bool:
+        half = len(words) // 2
+        return reach(words) and (not half or search(words[:half]) or search(words[half:]))
+
+    return reach(range(1)) or search(range(int(word.max()) + 1))

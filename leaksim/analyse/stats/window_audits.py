@@ -8,8 +8,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from leaksim.analyse.stats.classes import InputClass, input_classes
-from leaksim.analyse.stats.effects import PATIENT_TRACES, Audit, doubt, listed
+from leaksim.analyse.stats.classes import InputClass
+from leaksim.analyse.stats.effects import PATIENT_TRACES, Audit, Settings, doubt, listed
 from leaksim.analyse.stats.leaks import ADDRESS
 from leaksim.simulate.execute.replay import usual_path
 from leaksim.simulate.execute.simulator import Simulator, Worker
@@ -24,13 +24,28 @@ _PLAIN_LEAK = 7.0
 _HEADER = re.compile(r"(?i)\.(h|hh|hpp|hxx|inl)$")
 
 
-def audit_window(simulator: Simulator, seed: int) -> Audit:
+def audit_window(simulator: Simulator, settings: Settings) -> Audit:
     """Call it only if some instruction ran inside the window."""
     window = simulator.harness.scenario.window
     if window is None:
         return Audit()
-    classes = input_classes(simulator.harness.scenario, seed)
-    return _audit_parts(simulator, window, classes) + _audit_inlining(simulator, window, classes)
+    return _audit_parts(simulator, window, settings.classes) + _audit_inlining(
+        simulator, window, settings.classes
+    )
+
+
+def opens(simulator: Simulator, classes: Sequence[InputClass]) -> bool:
+    """Whether any instruction runs inside the window, in one of these classes."""
+
+    def look(worker: Worker) -> bool:
+        for group in (group for each in classes for group in (each.random("audit"), each.fixed("audit"))):
+            worker.tally.reset()
+            worker.feed(0, group, _TRACES)
+            if worker.tally.instructions:
+                return True
+        return False
+
+    return simulator.once(look)
 
 
 def _audit_parts(simulator: Simulator, window: Window, classes: Sequence[InputClass]) -> Audit:
@@ -48,14 +63,9 @@ def _audit_parts(simulator: Simulator, window: Window, classes: Sequence[InputCl
         copies = Copies([part] if isinstance(part, Pointer) else [], names)
         return any(copies.starts_at(at) or copies.is_inlined_at(at) for at in usual)
 
-    def opens(worker: Worker) -> bool:
-        for group in (group for each in classes for group in (each.random("audit"), each.fixed("audit"))):
-            worker.feed(0, group, _TRACES)
-            if worker.tally.instructions:
-                return True
-        return False
-
-    shut = [p for p in alone if not usually_opens(p) and not _with_window(simulator, alone[p]).once(opens)]
+    shut = [
+        p for p in alone if not usually_opens(p) and not opens(_with_window(simulator, alone[p]), classes)
+    ]
     message = (
         f"the window never opened at {listed([*map(_name, shut)])}, so that code went untested. "
         "Check that a recorded call reaches it, and that the window's other keys agree there."

@@ -8,10 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from leaksim.base.arrays import Keys, Words
 from leaksim.simulate.execute.observers import observing
-from leaksim.simulate.execute.recording import ABSENT
+from leaksim.simulate.execute.recording import ABSENT, PathSamples
 from leaksim.simulate.execute.replay import ANYTHING
 from leaksim.simulate.execute.simulator import Simulator
+from leaksim.simulate.harness.inputs import Batch
 from leaksim.target.lift.builder import Builder
 from leaksim.target.lift.ir import Op, Value
 
@@ -38,6 +40,37 @@ def transfers(simulator: Simulator, watched: range, traces: int) -> Iterator[lis
             words = run.values[:, 0, 0, trace].tolist() if accesses else []
             rows = (n for n in np.flatnonzero(run.samples[:, trace] != ABSENT).tolist() if n in accesses)
             yield [Transfer(accesses[n].store, words[n - 1], accesses[n].size, words[n]) for n in rows]
+
+
+class FirstReads:
+    """Finds the bytes that a trace reads before it writes them."""
+
+    def __init__(self, simulator: Simulator, watched: range) -> None:
+        self._observer = observing(simulator, partial(_accesses, watched))
+
+    def __call__(self, rows: Words) -> Keys:
+        """Their addresses, in any of these traces."""
+        batch = Batch(rows, {}, {}, {})
+        runs = self._observer.once(lambda worker: worker.record(batch, values=True)).runs
+        return np.unique(np.concatenate([self._in_run(run) for run in runs]))
+
+    def _in_run(self, run: PathSamples) -> Keys:
+        events, traces = np.nonzero((run.samples != ABSENT) & (run.events[:, 1:2] % 2 == 1))
+        if not len(events):
+            return np.zeros(0, np.uint64)
+        steps, indices = run.events[events, :2].T.astype(np.uint64)
+        sites, site = np.unique(
+            run.addresses[steps].astype(np.uint64) << 8 | indices // 2, return_inverse=True
+        )
+        lifted = [
+            self._observer.program.bound[at >> 8].instruction.accesses[at & 255] for at in sites.tolist()
+        ]
+        sizes, stores = np.array([(access.size, access.store) for access in lifted])[site].T
+        each, offset = np.nonzero(np.arange(sizes.max()) < sizes[:, None])
+        addresses = run.values[events - 1, 0, 0, traces][each] + offset
+        first = np.unique(traces[each] << 33 | addresses, return_index=True)[1]
+        found: Keys = np.unique(addresses[first[stores[each[first]] == 0]]).astype(np.uint64)
+        return found
 
 
 def _accesses(watched: range, lifted: Builder) -> Iterator[tuple[Value, Value | None]]:

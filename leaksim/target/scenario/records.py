@@ -124,6 +124,8 @@ class Input(Variable):
     role: Role
     value: builtins.bytes | None
     encode: str | None
+    unused: tuple[range, ...] = ()
+    """The bytes of a secret that the code need not read."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
+from itertools import groupby
 
 from leaksim.base.tomlfile import Item
 from leaksim.target.scenario.records import MAX_MEMORY_BYTES, Content, Field, Pointer, Scalar
 
 ADDRESS_LIMIT = 1 << 32
 
+_MOST_RANGES = 8
 _SIZES = {"u8": 1, "u16": 2, "u32": 4, "u64": 8}
 _UNITS = {"": 0, "k": 10, "m": 20}
 
@@ -68,6 +71,28 @@ def data(item: Item, length: int) -> bytes:
         raise item.error(f"{length} bytes cannot be split into {len(members)} equal words.")
     width = length // len(members)
     return b"".join(_fitted(member, width).to_bytes(width, "little") for member in members)
+
+
+def ranges(item: Item, length: int) -> tuple[range, ...]:
+    """Bytes of a value: numbers, and text such as "4-15", which includes both ends."""
+    spans = []
+    for member in item.each():
+        ends = [number_in(end) for end in str(member.value).split("-")]
+        first, last = ends[0], ends[-1]
+        if first is None or last is None or len(ends) > 2 or first > last:
+            raise member.mistyped('a byte\'s number, or a range such as "4-15"')
+        if last >= length:
+            raise member.error(f"the bytes are numbered from 0 to {length - 1:,}, in the unshared value.")
+        spans.append(range(first, last + 1))
+    return tuple(spans)
+
+
+def spelled_ranges(chosen: Iterable[object]) -> list[str]:
+    """As `ranges` reads them. Many are given as one."""
+    numbers = (n for n, is_chosen in enumerate(chosen) if is_chosen)
+    runs = [[n for _, n in run] for _, run in groupby(enumerate(numbers), lambda each: each[1] - each[0])]
+    runs = runs if len(runs) <= _MOST_RANGES else [[runs[0][0], runs[-1][-1]]]
+    return [f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs]
 
 
 def pointer(item: Item) -> Pointer:

@@ -46,7 +46,7 @@ _STEPS = {
 def read_inputs(tables: Table) -> tuple[Input, ...]:
     inputs = []
     for name, item in tables.items():
-        table = item.table().only("role", *_SHAPE_KEYS, "at", "value", "encode")
+        table = item.table().only("role", *_SHAPE_KEYS, "at", "value", "encode", "unused")
         role = Role(table["role"].choice(Role))
         encode = table["encode"].text() if "encode" in table else None
         variable = Input(**_common(name, item), role=role, value=None, encode=encode)
@@ -54,6 +54,12 @@ def read_inputs(tables: Table) -> tuple[Input, ...]:
             if role is Role.SECRET:
                 raise table["value"].error("a secret that never changes cannot be tested. Remove the value.")
             variable = replace(variable, value=_value(table["value"], variable))
+        if "unused" in table:
+            if role is not Role.SECRET:
+                raise table["unused"].error("only a secret has to be read in full. Remove this key.")
+            # An encoder may store more than it is given.
+            size = 4 * MAX_DATA_BYTES if encode else variable.bytes
+            variable = replace(variable, unused=values.ranges(table["unused"], size))
         inputs.append(variable)
     _check_total(tables, inputs)
     return tuple(inputs)

@@ -1,10 +1,13 @@
 """A run that tested nothing is never clean."""
 
+import re
+
 import pytest
 from support.firmware import build_elf, build_function
-from support.running import run_lines
+from support.running import run_lines, write_scenario
 
 import leaksim
+from leaksim.cli.main import main
 
 X = {"x": ("secret", "r0 r1")}
 READ = ["mov r4, r0", "mov r5, r1"]
@@ -136,40 +139,47 @@ def test_nor_can_a_constructor(tmp_path, calls, verdict):
     assert leaksim.run(tmp_path / "s.toml", elf=elf, model="hw", traces=4096, jobs=1).verdict == verdict
 
 
-@pytest.mark.parametrize(
-    ("offsets", "keys", "kinds"),
-    [
-        ((0, 8, 4, 12), "bytes = 8", []),
-        ((0, 8, 4, 12), "bytes = 12", ["share-size"]),
-        ((0, 8, 4, 12), "bytes = 4", ["share-size"]),
-        ((0, 8, 4, 12), 'bytes = 4, at = "key"', ["share-size"]),
-        ((0, 4, 8), 'bytes = 4, at = "key"', []),
-        ((0, 4), 'bytes = 8, layout = "interleave u32"', ["share-size"]),
-        ((0, 12), "bytes = 8", ["partly-read"]),
-    ],
-    ids=[
-        "right",
-        "too large",
-        "too small",
-        "a part of its variable",
-        "a spare word",
-        "unshared",
-        "two words",
-    ],
-)
-def test_shares_of_another_size_than_the_codes(tmp_path, offsets, keys, kinds):
-    lines = [f"ldr r{4 + n}, [r0, #{offset}]" for n, offset in enumerate(offsets)]
-    elf = build_function(tmp_path, lines, data=".globl key; key: .space 16; .size key, 16", keep=["key"])
-    (path := tmp_path / "s.toml").write_text(
-        f'entry = "f"\nargs = ["k"]\ninputs.k = {{ role = "secret", shares = 2, {keys} }}'
-    )
-    report = leaksim.run(path, elf=elf, model="hw", traces=4096, jobs=1)
-    assert [notice.kind for notice in (*report.doubts, *report.warnings)] == kinds
-    assert report.verdict == ("inconclusive" if "share-size" in kinds else "clean")
-
-
 @pytest.mark.parametrize(("stored", "kinds"), [("r0", ["device-read-back"]), ("r3", [])])
 def test_a_share_does_not_vanish_in_a_device(tmp_path, stored, kinds):
     lines = [*READ, "ldr r3, =0x40024000", f"str {stored}, [r3]", "ldr r2, [r3]", "eor r2, r1"]
     report = run_lines(tmp_path, lines, X, model="hw", extra="[devices]\n0x40024000 = 0", traces=4096)
     assert [doubt.kind for doubt in report.doubts] == kinds
+
+
+MAGIC = ["ldr r3, =0x5ec0de11", "cmp r2, r3"]
+GUARDED = {**X, "p": ("public", "r2")}
+
+
+@pytest.mark.parametrize(
+    ("lines", "extra"),
+    [
+        ([*MAGIC, "bne 1f", *READ, "1:"], ""),
+        (["mov r4, r0", *MAGIC, "it eq", "moveq r5, r1"], ""),
+        ([*MAGIC, "bne 1f", ".globl late; late:", *READ, "1: bx lr"], '[window]\nstart = "late"'),
+        (
+            [*READ, *MAGIC, "bne 1f", "ldr r6, =0x50060808; ldr r6, [r6]; eor r4, r6", "1:"],
+            '[devices]\n0x50060808 = "random"',
+        ),
+    ],
+    ids=["all of it", "one share", "the window", "the randomness"],
+)
+def test_only_a_proof_covers_what_a_rare_public_input_guards(tmp_path, lines, extra):
+    path = write_scenario(tmp_path, lines, GUARDED, extra=extra)
+    verdicts = [leaksim.run(path, model="hw", traces=4096, jobs=1, budget=n).verdict for n in (None, 0)]
+    assert (verdicts, main(["check", str(path)])) == (["clean", "inconclusive"], 0)
+
+
+def test_a_proof_excuses_no_share_that_no_path_reads(tmp_path):
+    report = run_lines(tmp_path, [*MAGIC, "bne 1f", "mov r4, r0", "1:"], GUARDED, model="hw", traces=4096)
+    assert (report.proof.undecided, [doubt.kind for doubt in report.doubts]) == (0, ["unused-share"])
+
+
+def test_the_idle_ones_among_many_secrets_are_named(tmp_path):
+    secrets = "".join(
+        f'inputs.k{n} = {{ role = "secret", bytes = 4, shares = 2, at = "keys+{8 * n}" }}\n' for n in range(9)
+    )
+    lines = [*READ, "ldr r3, =keys", "ldrd r6, r7, [r3, #24]", "ldr r2, [r3, #60]"]
+    data = ".globl keys; keys: .space 72"
+    report = run_lines(tmp_path, lines, {}, data=data, extra=secrets, model="hw", traces=4096)
+    named = [re.search(r"(share 0 of )?'k.'", doubt.message)[0] for doubt in report.doubts]
+    assert named == ["'k0'", "'k1'", "'k2'", "'k4'", "'k5'", "'k6'", "share 0 of 'k7'", "'k8'"]
