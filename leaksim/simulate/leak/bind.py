@@ -12,7 +12,7 @@ from leaksim.simulate.leak.evaluate import Evaluator
 from leaksim.simulate.leak.formulas import remembered
 from leaksim.simulate.leak.model import Component, Leakage, Model, Take
 from leaksim.simulate.leak.selectors import words_of
-from leaksim.simulate.leak.values import ON_THE_BUS, OPERANDS, VALUES, Taken, in_beats
+from leaksim.simulate.leak.values import OF_THE_RESULT, ON_THE_BUS, OPERANDS, VALUES, Taken, in_beats
 from leaksim.target.lift.builder import Builder
 from leaksim.target.lift.ir import (
     Instruction,
@@ -120,6 +120,8 @@ class Binder:
             when = None if always and not take.shadow else instruction.condition
             if name in ON_THE_BUS and instruction.accesses[0].when is not None:
                 when = instruction.accesses[0].when
+            if name in OF_THE_RESULT and instruction.result_when is not None:
+                when = instruction.result_when
             silent, enters = take.silent or take.follow, bool(latch) and not take.peek
             for new, old, replaced in values:
                 holder: Reg | Temp | Latch | None = replaced

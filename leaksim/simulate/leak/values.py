@@ -98,6 +98,8 @@ OVERWRITING: dict[str, Reader] = {
 ON_THE_BUS = frozenset({"stored", "loaded", "data", "word", "address"})
 """What only a transfer brings."""
 
+OF_THE_RESULT = frozenset({"written", "result"})
+
 VALUES: dict[str, Reader] = {
     **OPERANDS,
     **OVERWRITING,

@@ -48,6 +48,7 @@ class Builder:
         self.block = 0
         self.gate: Value | None = None
         self.guard: Guard | None = None
+        self.result_when: Value | None = None
 
     @classmethod
     def extending(cls, instruction: Instruction) -> Builder:
@@ -61,7 +62,7 @@ class Builder:
         builder.condition, builder.gate = instruction.condition, instruction.gate
         builder.flow, builder.target = instruction.flow, instruction.target
         builder.emulated, builder.block = instruction.emulated, instruction.block
-        builder.guard = instruction.guard
+        builder.guard, builder.result_when = instruction.guard, instruction.result_when
         return builder
 
     def classify(self, kind: Kind, *tags: Tag) -> None:
@@ -163,4 +164,5 @@ class Builder:
             self.block,
             self.gate,
             self.guard,
+            self.result_when,
         )

@@ -260,6 +260,8 @@ class Instruction:
     gate: Value | None = None
     """From this instruction on, samples are taken only where this value is not 0."""
     guard: Guard | None = None
+    result_when: Value | None = None
+    """0 or 1, for `wls`. When it is 0 the result is the register's old content, and nothing is written."""
 
     @property
     def mnemonic(self) -> str:

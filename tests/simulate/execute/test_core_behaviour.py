@@ -328,3 +328,11 @@ def test_ilp32e_passes_six_words_in_registers_and_pairs_unaligned(tmp_path, marc
 def test_a_refusal_names_the_instruction_and_its_extension(tmp_path, core, line, flags, words):
     with pytest.raises(leaksim.LeaksimError, match=words):
         leaksim.run(write_scenario(tmp_path, line, RV_X if core.startswith("rv") else X, core, flags=flags))
+
+
+@pytest.mark.parametrize("engine", ["lanes", "unicorn"])
+@pytest.mark.parametrize(("count", "leaks"), [("movs r2, #0", False), ("orr r2, r1, #1", True)])
+def test_a_loop_that_never_starts_does_not_write_its_counter(tmp_path, engine, count, leaks):
+    lines = [f"push {{lr}}; mov lr, r0; {count}; mov r5, r1", "wls lr, r2, 1f", "nop; 1: pop {pc}"]
+    report = run_lines(tmp_path, lines, {"x": ("secret", "r0 r1")}, "cortex-m55", engine=engine, traces=4096)
+    assert {name for line, name in found(report) if line == 2} == ({"register-overwrite"} if leaks else set())

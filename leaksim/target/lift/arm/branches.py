@@ -62,6 +62,7 @@ def _start_loop(c: Context) -> None:
     if c.name == "wls":
         c.kind, c.depends_on_address = Kind.BRANCH, True
         c.branch(c.op(Op.SELECT, count, c.pc() | 1, c.immediates[0] | 1))
+        c.result_when = c.op(Op.LT_U, 0, count)
         count = c.op(Op.SELECT, count, count, c.read(ARM_LR))
     c.result(ARM_LR, count)
 
