@@ -21,6 +21,7 @@ from leaksim.analyse.stats.classes import GROUPS, InputClass, group_sizes, input
 from leaksim.analyse.stats.common_group import common_group
 from leaksim.analyse.stats.feeding import Feeder
 from leaksim.analyse.stats.findings import findings_of
+from leaksim.analyse.stats.hidden_copies import hidden_copies
 from leaksim.analyse.stats.iterations import by_iteration
 from leaksim.analyse.stats.leaks import merged
 from leaksim.analyse.stats.plan import OrderPlan, Survey, plan_order, survey
@@ -142,6 +143,7 @@ class _Analysis:
         self._test_behind_decisions(plans, traces, seen)
         self._progress(Progress("audits", 0))
         self._caveats.audit(instructions, traces, proof)
+        self._test_hidden_copies(self._so_far(plans, traces, instructions))
         self._caveats.note_engines()
         self._caveats.note_model()
         if options.prove:
@@ -309,6 +311,25 @@ class _Analysis:
                     for each in (again._findings, again._declassified)
                 )
             )
+
+    def _test_hidden_copies(self, report: Report) -> None:
+        """A pass has to hold for the code outside the window that may be an inlined copy of it."""
+        if report.doubts or not (hidden := hidden_copies(self._simulator)):
+            return
+        if report.findings and _judged(report, self._simulator, self._classes, self._judge).findings:
+            return
+        options = replace(self._options, checkpoint=None, timeline=False)
+        again, seen = (
+            _Analysis(hidden.wider, options, self._progress, None, None),
+            survey(hidden.wider, self._classes[-1]),
+        )
+        plans = [plan_order(seen, order, options.span) for order in range(1, options.order + 1)]
+        again._prove(plans, report.traces, seen)
+        again._test(plans, report.traces, seen)
+        known = set(map(_place, self._findings))
+        self._caveats.doubts += hidden.doubt(
+            [f.address for f in again._findings if _place(f) not in known]
+        ).doubts
 
     def _add(self, findings: Iterable[Finding], declassified: Iterable[Finding]) -> None:
         """Those of a second test, where the first had none."""

@@ -15,7 +15,7 @@ from leaksim.base.tomlfile import Table
 from leaksim.simulate.harness.firmware import load_image
 from leaksim.target.lift.ir import Flow, LiftError
 from leaksim.target.lift.lifter import lifter_for
-from leaksim.target.load.image import Image, Location, Segment, Startup, Symbol
+from leaksim.target.load.image import Image, Location, Making, Segment, Startup, Symbol
 from leaksim.target.load.memory import read_memory
 from leaksim.target.scenario.flags import Flags
 from leaksim.target.scenario.parse import parse_scenario
@@ -162,8 +162,8 @@ class _Assembled:
         location = Location(ENTRY, ENTRY, self.lines.get(address), self.path)
         return location if location.line else replace(location, function=None, file=None)
 
-    def shows_inlining(self, address: int) -> bool:
-        return address in self.lines
+    def making(self, address: int) -> Making:
+        return Making.WRITTEN
 
     def describe(self, address: int) -> str:
         return f"{ENTRY}+{address - _BASE:#x}" if address in self.lines else f"{address:#010x}"

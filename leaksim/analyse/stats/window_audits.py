@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -10,18 +9,16 @@ import numpy as np
 
 from leaksim.analyse.stats.classes import InputClass
 from leaksim.analyse.stats.effects import PATIENT_TRACES, Audit, Settings, doubt, listed
-from leaksim.analyse.stats.leaks import ADDRESS
+from leaksim.analyse.stats.hidden_copies import hidden_copies
 from leaksim.simulate.execute.replay import usual_path
 from leaksim.simulate.execute.simulator import Simulator, Worker
-from leaksim.simulate.harness.copies import Copies, symbol_at
+from leaksim.simulate.harness.copies import Copies
 from leaksim.simulate.harness.memory import AddressSpace
 from leaksim.simulate.harness.names import Names
 from leaksim.simulate.harness.prepare import prepare
 from leaksim.target.scenario.records import Pointer, Trigger, Window
 
 _TRACES = PATIENT_TRACES // 4
-_PLAIN_LEAK = 7.0
-_HEADER = re.compile(r"(?i)\.(h|hh|hpp|hxx|inl)$")
 
 
 def audit_window(simulator: Simulator, settings: Settings) -> Audit:
@@ -29,9 +26,8 @@ def audit_window(simulator: Simulator, settings: Settings) -> Audit:
     window = simulator.harness.scenario.window
     if window is None:
         return Audit()
-    return _audit_parts(simulator, window, settings.classes) + _audit_inlining(
-        simulator, window, settings.classes
-    )
+    hidden, parts = hidden_copies(simulator), _audit_parts(simulator, window, settings.classes)
+    return parts + hidden.look(simulator, settings.classes) if hidden else parts
 
 
 def opens(simulator: Simulator, classes: Sequence[InputClass]) -> bool:
@@ -71,40 +67,6 @@ def _audit_parts(simulator: Simulator, window: Window, classes: Sequence[InputCl
         "Check that a recorded call reaches it, and that the window's other keys agree there."
     )
     return doubt("unopened-window", message) if shut else Audit()
-
-
-def _audit_inlining(simulator: Simulator, window: Window, classes: Sequence[InputClass]) -> Audit:
-    """Only debug information tells an inlined copy. Without it, any leak outside the window may be one."""
-    image = simulator.harness.setup.image
-    symbols = [image.symbols.get(part.name or "") for part in window.functions if not part.offset]
-    compiled = [symbol for symbol in symbols if symbol and symbol.kind == "function" and symbol.size]
-    # A function of a header may have copies in units that were built without it.
-    blind = [
-        symbol.name
-        for symbol in compiled
-        if not image.shows_inlining(symbol.address) or _HEADER.search(image.locate(symbol.address).file or "")
-    ]
-    if not blind:
-        return Audit()
-
-    def leaking(worker: Worker) -> set[int]:
-        addresses: set[int] = set()
-        for each in (*classes[:2], classes[-1]):
-            worker.tally.reset()
-            worker.feed(0, each.fixed("audit"), PATIENT_TRACES)
-            worker.feed(1, each.random("audit"), PATIENT_TRACES)
-            addresses.update(
-                np.unique(worker.tally.points(worker.tally.hits(_PLAIN_LEAK))[:, 0, ADDRESS]).tolist()
-            )
-        return addresses
-
-    outside = _with_window(simulator, replace(window, functions=())).once(leaking) - simulator.once(leaking)
-    hosts = sorted({symbol_at(image, at)[0] for at in outside if not image.shows_inlining(at)})
-    message = (
-        f"code outside the window leaks, in {listed(hosts)}, and without debug information it cannot be told "
-        f"from an inlined copy of {listed(blind)}. Build all of it with -g, and without -gsplit-dwarf."
-    )
-    return doubt("unknown-inlining", message) if hosts else Audit()
 
 
 def _with_window(simulator: Simulator, window: Window) -> Simulator:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
@@ -10,13 +11,17 @@ from elftools.elf.constants import SH_FLAGS
 
 from leaksim.target.load.dwarf_unit import CompilationUnit, Damage
 from leaksim.target.load.elf import ElfFile
-from leaksim.target.load.image import Location
+from leaksim.target.load.image import Location, Making
 from leaksim.target.load.limits import FILE_LIMIT
 from leaksim.target.load.spans import Spans
 from leaksim.target.load.symbols import SymbolTable
 
 _NOWHERE = Location(None, None, None)
 _FIRST_BATCH = 8
+_COMPILED = re.compile(
+    r"(?i)\.(c|cc|cpp|cxx|c\+\+|ii?|rs|zig|ll)$|-cgu\.\d+$|^(|<artificial>|<stdin>|ld-temp\.o)$"
+)
+"""The last names are those of link-time optimisation."""
 
 
 class DebugInfo:
@@ -45,9 +50,20 @@ class DebugInfo:
         unit = self._unit_at(address)
         return unit.subprogram(address) if unit else None
 
-    def shows_inlining(self, address: int) -> bool:
+    def making(self, address: int) -> Making:
         unit = self._unit_at(address)
-        return unit is not None and unit.shows_inlining(address)
+        making = unit.making(address) if unit else Making.UNKNOWN
+        if making in (Making.WRITTEN, Making.UNKNOWN) and self._is_from_a_compiler(address, unit):
+            return Making.REASSEMBLED if unit else Making.COMPILED
+        return making
+
+    def _is_from_a_compiler(self, address: int, unit: CompilationUnit | None) -> bool:
+        """A compiler names its source in the symbol table. Without local symbols, any assembly may be its."""
+        if not self._table.has_locals:
+            return unit is not None
+        # lld lists an object that names no source under the name of the one before it.
+        source, first = self._table.source_at(address) or (None, 0)
+        return source is not None and bool(_COMPILED.search(source)) and self._unit_at(first) is unit
 
     def _unit_at(self, address: int) -> CompilationUnit | None:
         found = self._index.at(address)

@@ -11,7 +11,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from leaksim.target.load.image import Location
+from leaksim.target.load.image import Location, Making
 from leaksim.target.load.spans import Spans
 from leaksim.target.load.symbols import SymbolTable
 
@@ -113,8 +113,10 @@ class CompilationUnit:
         is_compiled = _value(self._top, "language") != _ASSEMBLY
         return self._subprograms.get(address) if is_compiled and self._frames.at(address) else None
 
-    def shows_inlining(self, address: int) -> bool:
-        return _value(self._top, "language") == _ASSEMBLY or self._frames.at(address) is not None
+    def making(self, address: int) -> Making:
+        if _value(self._top, "language") == _ASSEMBLY:
+            return Making.WRITTEN
+        return Making.DESCRIBED if self._frames.at(address) else Making.COMPILED
 
     def _location(
         self, function: str | None, file: object, line: object, callers: tuple[Location, ...] = ()

@@ -29,7 +29,7 @@ _SUPPORTED = (
 
 # Symbols and relocations are unpacked directly, as pyelftools needs a second for each 30,000.
 _SYMBOL = struct.Struct("<IIIBBH")
-_FUNCTION = 2
+_FUNCTION, _FILE = 2, 4
 _UNDEFINED = 0
 _SPECIAL_SECTIONS = 0xFF00  # constants and common blocks
 _LONGEST_NAME = 4096
@@ -43,6 +43,8 @@ class ElfSymbol(NamedTuple):
     thumb: bool
     section_end: int | None
     """None for a constant, which lies in no section."""
+    source: tuple[int, str] | None = None
+    """For a local symbol: the number and name of the file symbol that it follows."""
 
     @property
     def name(self) -> str:
@@ -119,9 +121,10 @@ class ElfFile:
         }
         # An absolute symbol without a type is a constant, unless the file gives all places that way.
         all_absolute = not any(index in ends for *_, index in self._symbol_table)
-        found = []
-        for name, value, size, info, index in self._symbol_table:
-            kind = info & 15
+        found, source = [], None
+        for number, (name, value, size, info, index) in enumerate(self._symbol_table):
+            kind, is_global = info & 15, info >> 4 != 0
+            source = (number, name) if kind == _FILE else source
             if (
                 not name
                 or kind > _FUNCTION
@@ -134,7 +137,7 @@ class ElfFile:
             end = ends.get(index)
             if end is None and (kind == _FUNCTION or all_absolute):
                 end = self._end_of_segment(symbol.address)
-            found.append(ElfSymbol(symbol, info >> 4 != 0, thumb, end))
+            found.append(ElfSymbol(symbol, is_global, thumb, end, None if is_global else source))
         return tuple(found)
 
     def called(self) -> set[str]:

@@ -9,7 +9,7 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING
 
 from leaksim.base.cores import Core, Family
-from leaksim.target.load.image import Location, Segment, Startup, Symbol
+from leaksim.target.load.image import Location, Making, Segment, Startup, Symbol
 from leaksim.target.load.memory import read_memory
 from leaksim.target.load.symbols import SymbolTable
 
@@ -64,8 +64,8 @@ class Firmware:
             return replace(location, function=owner.name)
         return location
 
-    def shows_inlining(self, address: int) -> bool:
-        return self.debug is not None and self.debug.shows_inlining(address)
+    def making(self, address: int) -> Making:
+        return self.debug.making(address) if self.debug else Making.UNKNOWN
 
     def describe(self, address: int) -> str:
         owner = self.table.owner(address)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from pathlib import Path
 from typing import Literal, Protocol
 
@@ -79,6 +80,20 @@ class Startup:
     """What leaksim cannot provide."""
 
 
+class Making(Enum):
+    """How some code was made, as far as the file tells. Only a compiler inlines."""
+
+    WRITTEN = auto()
+    """In assembly."""
+    DESCRIBED = auto()
+    """Compiled, and `locate` tells what was inlined there."""
+    COMPILED = auto()
+    """Without debug information."""
+    REASSEMBLED = auto()
+    """Compiled, but the debug information is of the compiler's output."""
+    UNKNOWN = auto()
+
+
 class Image(Protocol):
     @property
     def path(self) -> Path: ...
@@ -112,8 +127,7 @@ class Image(Protocol):
 
     def locate(self, address: int) -> Location: ...
 
-    def shows_inlining(self, address: int) -> bool:
-        """Whether `locate` would tell if the code there were inlined."""
+    def making(self, address: int) -> Making: ...
 
     def describe(self, address: int) -> str:
         """Any address as `symbol+0x10`, or in hex when no symbol covers it."""

@@ -69,6 +69,14 @@ class SymbolTable:
         """The function, object or labelled piece of code or data that covers an address."""
         return self._sized.at(address) or self._unsized.at(address)
 
+    @cached_property
+    def has_locals(self) -> bool:
+        return not all(entry.is_global for entry in self._entries)
+
+    def source_at(self, address: int) -> tuple[str, int] | None:
+        """The name of the file that some code comes from, and where the first code of that file is."""
+        return self._sources.at(address)
+
     def could_be_code(self, start: int, end: int) -> bool:
         """False for the debug information of code that the linker discarded, which it moves to address 0."""
         if not any(s.executable and s.address <= start < s.address + s.size for s in self._segments):
@@ -137,6 +145,15 @@ class SymbolTable:
             for entry in self._entries
             if entry.name[:2] in ("$a", "$t", "$x", "$d") and entry.section_end is not None
         ]
+
+    @cached_property
+    def _sources(self) -> Spans[tuple[str, int] | None]:
+        marks = [e for e in self._entries if e.name[:2] in ("$a", "$t", "$x") and e.section_end is not None]
+        firsts = {entry.source: entry.symbol.address for entry in reversed(marks)}
+        return Spans(
+            (e.symbol.address, e.section_end or 0, e.source and (e.source[1], firsts[e.source]))
+            for e in marks
+        )
 
     @cached_property
     def _data(self) -> Spans[bool]:

@@ -4,11 +4,12 @@ import re
 import subprocess
 
 import pytest
-from support.firmware import build_elf, compile_object, gcc_for, tool
+from support.firmware import build_elf, compile_object, function, gcc_for, tool
 from support.running import found, run_lines, scenario_text, write_scenario
 
 import leaksim
 from leaksim.cli.main import main
+from leaksim.target.toolchain.programs import find_zig
 
 X = '[inputs.x]\nrole = "secret"\nbytes = 4\nshares = 2\nat = "x"\n'
 HEAD = """unsigned x[2]; volatile unsigned out; volatile int zero;
@@ -93,6 +94,75 @@ def test_nor_a_unit_without_it_that_includes_the_header(tmp_path):
     (path := tmp_path / "s.toml").write_text(scenario_text({}, f'{build}\nwindow.function = "gadget"\n{X}'))
     report = leaksim.run(path, model="hw", traces=4096, jobs=1)
     assert [doubt.kind for doubt in report.doubts] == ["unknown-inlining"]
+
+
+LIBRARY = (
+    HEAD.replace("unsigned x[2];", "extern unsigned x[2];")
+    + "void gadget(int last) { TOUCH(); if (last) helper(); }"
+)
+CALLER = f"unsigned x[2]; void gadget(int); {POINTER} void f(void) {{ pointer(0); gadget(1); }}"
+WHOLE = HEAD + gadget("UNMASK()") + POINTER + "void f(void) { pointer(0); gadget(1); }"
+HIDDEN = ("inconclusive", ["unknown-inlining"])
+
+
+def doubts_of(folder, sources, commands, window='function = "gadget"', **options):
+    """Each command is for GCC, or for Clang or lld if it starts with that name. The last one links."""
+    for name, text in sources.items():
+        (folder / name).write_text(text)
+    for first, *words in map(str.split, commands):
+        gcc = [*gcc_for("cortex-m4"), "-mthumb", "-mcpu=cortex-m4", "-O2", "-nostdlib", first]
+        clang = [find_zig(), "clang", "--target=arm-none-eabi", "-mcpu=cortex-m4", "-O2"]
+        program = {"clang": clang, "lld": [find_zig(), "ld.lld", "--export-dynamic"]}.get(first, gcc)
+        subprocess.run([*program, *words], cwd=folder, check=True)
+    (path := folder / "s.toml").write_text(scenario_text({}, f'elf = "a.out"\nwindow.{window}\n{X}'))
+    report = leaksim.run(path, **{"model": "hw", "traces": 4096, "jobs": 1, **options})
+    return report.verdict, [doubt.kind for doubt in report.doubts]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("commands", "window"),
+    [
+        (["-S w.c", "-g w.s -e f"], "function"),
+        (["-S both.c", "-g both.s -e f -Wl,-x"], "function"),
+        (["clang -S w.c", "clang -g -c w.s", "lld w.o -e f"], "function"),
+        (["-flto -g -c g.c", "-flto -c m.c", "-flto -g0 g.o m.o -e f -u x -u gadget"], "function"),
+        (["clang -flto -g -c g.c", "clang -flto -c m.c", "lld g.o m.o -e f"], "function"),
+        (["clang -flto=thin -c g.c", "clang -flto=thin -g -c m.c", "lld g.o m.o -e f"], "function"),
+        (["-g0 late.c -e f"], "start"),
+    ],
+    ids=["reassembled", "and stripped", "by Clang", "GCC's LTO", "its caller", "itself", "a start"],
+)
+def test_builds_that_hide_a_copy(tmp_path, commands, window):
+    late = WHOLE.replace("pointer(0); gadget(1);", "gadget(1); pointer(0);")
+    sources = {"w.c": WHOLE, "late.c": late, "g.c": LIBRARY, "m.c": CALLER, "both.c": LIBRARY + CALLER}
+    assert doubts_of(tmp_path, sources, commands, f'{window} = "gadget"') == HIDDEN
+
+
+@pytest.mark.slow
+def test_a_hidden_copy_is_tested_at_the_order_of_the_run(tmp_path):
+    # In the window, the two shares lie further apart than the span.
+    source = f"""{HEAD}static inline void gadget(int n) {{ out = ((volatile unsigned *)x)[n]; }} {POINTER}
+    __attribute__((noipa)) void pad(void) {{ for (int n = 0; n < 8; n++) zero; }}
+    void f(void) {{ pointer(0); pad(); pointer(1); pad(); gadget(0); gadget(1); }}"""
+    window = 'function = ["gadget", "pad"]'
+    verdicts = [
+        doubts_of(tmp_path, {"w.c": source}, ["-g0 w.c -e f"], window, order=order, span=8, traces=16384)
+        for order in (1, 2)
+    ]
+    assert verdicts == [("clean", []), HIDDEN]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("link", ["-g m.o g.o -e f", "lld m.o g.o -e f"])
+def test_assembly_has_no_copies(tmp_path, link):
+    sources = {
+        "m.c": f"{HEAD}void gadget(unsigned *); void f(void) {{ gadget(x); UNMASK(); }}",
+        "g.s": function("ldrd r2, r3, [r0]", name="gadget"),
+    }
+    for flag in ("-g", "-g0"):
+        commands = ["-g -c m.c", f"clang {flag} -c g.s", link]
+        assert doubts_of(tmp_path, sources, commands) == ("clean", [])
 
 
 @pytest.mark.slow
