@@ -6,7 +6,7 @@ The traces depend on no option, so equal code gives equal counts whatever the se
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -16,66 +16,98 @@ from leaksim.base.arrays import Keys, Words
 from leaksim.base.errors import LeaksimError
 from leaksim.base.gf2 import weights
 from leaksim.baseline.joining import joined_bits
+from leaksim.baseline.operands import operand_observer
 from leaksim.results.records import Exposure, Finding
-from leaksim.simulate.execute.replay import Replay, WindowPath, path_of, replay
+from leaksim.simulate.execute.replay import Replay, path_of, replay
 from leaksim.simulate.execute.simulator import Simulator
 from leaksim.simulate.leak.model import CONTROL_FLOW
 
 _TRACES = 64
 """In a group: a column of them fills one key."""
-_MOST_VISITS = 32
+_VISITS = (32, 256, 8192)
+"""Of each instruction. Those that still bring new bits get the next number."""
 _STEPS_AT_ONCE = 4096
 _SEED = 0
 _EIGHT = np.arange(8, dtype=np.uint64)
 
 
 def measured(findings: Sequence[Finding], simulator: Simulator) -> list[Finding]:
-    """The same findings, each with its exposure where single bits show it."""
-    classes = input_classes(simulator.harness.scenario, _SEED, tvla=True)
-    secret_bits = 8 * sum(map(len, classes[0].secrets.values()))
+    """The same findings, each with its exposure."""
+    if not findings:
+        return []
+    (input_class,) = input_classes(simulator.harness.scenario, _SEED, tvla=True)
     counts: dict[int, Exposure] = {}
     try:
-        for index, samples in _samples(findings, simulator, classes[0]) if findings else ():
-            columns = _unmasked_columns(samples)
-            if at_once := int(np.count_nonzero(columns, axis=1).max()):
-                distinct = len({*columns.ravel().tolist()} - {0})
-                counts[index] = Exposure(min(distinct, secret_bits), at_once)
-        for index, joined in joined_bits(findings, simulator, classes[0]):
-            counts[index] = replace(counts.get(index, Exposure(0, 0)), joined=joined)
+        counter = _BitCounter(simulator, input_class)
+        addresses = {index: _addresses(finding) for index, finding in enumerate(findings)}
+        bare = counter.count(simulator, addresses, lambda changes, index: changes.of(findings[index]))
+        observer, places = operand_observer(findings, simulator, counter.path)
+        met = counter.count(observer, places, lambda changes, index: changes.at(places[index][0]))
+        counts = {n: Exposure(*bare.get(n, (0, 0)), None, met.get(n, (0, 0))[0]) for n in addresses}
+        for index, joined in joined_bits(findings, simulator, input_class, counter.path):
+            counts[index] = replace(counts[index], joined=joined)
     except LeaksimError:
         # These are other public inputs than the test's, and the firmware may refuse them.
         simulator.recover()
     return [replace(finding, exposure=counts.get(index)) for index, finding in enumerate(findings)]
 
 
-def _samples(
-    findings: Sequence[Finding], simulator: Simulator, input_class: InputClass
-) -> Iterator[tuple[int, Words]]:
-    """[occurrence, word, trace] of each finding: the XOR of its values, in the fixed and the random group."""
-    groups = (input_class.fixed("exposure"), input_class.random("exposure"))
-    rows = np.concatenate([simulator.harness.draw(group, 0, _TRACES).rows for group in groups])
-    path = path_of(simulator, rows[0])
-    # Each replay runs the whole trace, so a long one gets few.
-    visits, at_once = _visits(path), max(_STEPS_AT_ONCE, len(path.keys) // 128)
-    waiting: dict[int, list[int]] = {}
-    steps: set[int] = set()
-    for index, finding in enumerate(findings):
-        others = [site.address for site in finding.sources] if finding.order > 1 else []
-        addresses = [*(probe.address for probe in finding.witness.probes), *others]
-        waiting[index] = addresses
-        steps.update(step for address in addresses for step in visits.get(address, ()))
-        if len(steps) >= at_once or index == len(findings) - 1:
-            changes = _Changes(simulator, replay(simulator, rows, steps))
-            yield from ((n, words) for n in waiting if len(words := changes.of(findings[n])))
-            waiting, steps = {}, set()
+def _addresses(finding: Finding) -> list[int]:
+    others = [site.address for site in finding.sources] if finding.order > 1 else []
+    return [*(probe.address for probe in finding.witness.probes), *others]
 
 
-def _visits(path: WindowPath) -> Mapping[int, list[int]]:
-    """The first steps of each address."""
-    order = np.argsort(path.addresses, kind="stable")
-    addresses, starts, counts = np.unique(path.addresses[order], return_index=True, return_counts=True)
-    each = zip(addresses.tolist(), starts.tolist(), counts.clip(max=_MOST_VISITS).tolist(), strict=True)
-    return {address: path.keys[order[start : start + count]].tolist() for address, start, count in each}
+class _BitCounter:
+    def __init__(self, simulator: Simulator, input_class: InputClass) -> None:
+        groups = (input_class.fixed("exposure"), input_class.random("exposure"))
+        self._rows = np.concatenate([simulator.harness.draw(group, 0, _TRACES).rows for group in groups])
+        self._secret_bits = 8 * sum(map(len, input_class.secrets.values()))
+        self.path = path_of(simulator, self._rows[0])
+        order = np.argsort(self.path.addresses, kind="stable")
+        addresses, starts = np.unique(self.path.addresses[order], return_index=True)
+        self._steps = dict(zip(addresses.tolist(), np.split(self.path.keys[order], starts[1:]), strict=False))
+
+    def count(
+        self, simulator: Simulator, places: Mapping[int, Sequence[int]], words_of: _WordsOf
+    ) -> dict[int, tuple[int, int]]:
+        """The different unmasked bits at each finding's addresses, and the most in one occurrence."""
+        counts = {}
+        for visits in _VISITS:
+            growing = {}
+            for index, samples in self._samples(simulator, places, words_of, visits):
+                columns = _unmasked_columns(samples)
+                early, every = ({*c.ravel().tolist()} - {0} for c in (columns[: len(columns) // 2], columns))
+                counts[index] = min(len(every), self._secret_bits), int(np.count_nonzero(columns, 1).max())
+                has_more = any(len(self._steps.get(at, ())) > visits for at in places[index])
+                if has_more and len(early) < len(every) < self._secret_bits:
+                    growing[index] = places[index]
+            places = growing
+        return counts
+
+    def _samples(
+        self, simulator: Simulator, places: Mapping[int, Sequence[int]], words_of: _WordsOf, visits: int
+    ) -> Iterator[tuple[int, Words]]:
+        """[occurrence, word, trace] of each finding, in the fixed and the random group."""
+        # Each replay runs the whole trace, so a long one gets few.
+        at_once = max(_STEPS_AT_ONCE, len(self.path.keys) // 128)
+        waiting: list[int] = []
+        steps: set[int] = set()
+        for number, (index, addresses) in enumerate(places.items(), 1):
+            waiting.append(index)
+            for address in filter(self._steps.__contains__, addresses):
+                steps.update(_some(self._steps[address], visits))
+            if len(steps) >= at_once or number == len(places):
+                changes = _Changes(simulator, replay(simulator, self._rows, steps))
+                yield from ((n, words) for n in waiting if len(words := words_of(changes, n)))
+                waiting, steps = [], set()
+
+
+def _some(steps: Keys, count: int) -> list[int]:
+    """The first ones, and a quarter spread over the rest, since a leak may begin late."""
+    if len(steps) > count:
+        first = 3 * count // 4
+        steps = steps[np.r_[:first, np.linspace(first, len(steps) - 1, count - first, dtype=int)]]
+    return list(steps.tolist())
 
 
 class _Changes:
@@ -93,9 +125,9 @@ class _Changes:
         if finding.component == CONTROL_FLOW or not finding.witness.probes:
             return self._values[:0]
         last = finding.witness.probes[-1]
-        words = self._values[self._at(last.address, finding.component)]
+        indices = self._at(last.address, finding.component)
         if finding.order == 1:
-            return words
+            return self._values[sorted(indices)]
         if finding.order == 2:
             # The strongest pair is a matter of chance, so every source gets its turn.
             sources = {last.address, *(site.address for site in finding.sources)}
@@ -104,15 +136,21 @@ class _Changes:
             others = [
                 self._values[self._by_code[p.address, p.event][:2]] for p in finding.witness.probes[:-1]
             ]
-        words = words[:2]
+        words = self._values[indices[:2]]
         for other in others:
             words = (words[:, None] ^ other).reshape(-1, *words.shape[1:])
         return words
+
+    def at(self, address: int) -> Words:
+        return self._values[sorted(self._at(address, None))]
 
     def _at(self, address: int, component: str | None, visits: int | None = None) -> list[int]:
         events = enumerate(self._program.bound[address].events)
         chosen = (number for number, event in events if component in (None, event.component.name))
         return [index for number in chosen for index in self._by_code[address, number][:visits]]
+
+
+_WordsOf = Callable[[_Changes, int], Words]
 
 
 def _unmasked_columns(samples: Words) -> Keys:

@@ -10,17 +10,17 @@ import numpy as np
 from leaksim.analyse.stats.classes import InputClass
 from leaksim.base.arrays import Words
 from leaksim.results.records import Finding
-from leaksim.simulate.execute.replay import path_of, recorded_as, replay
+from leaksim.simulate.execute.replay import WindowPath, recorded_as, replay
 from leaksim.simulate.execute.simulator import Simulator
 
 _BASES = 8
 """Traces in which each bit is flipped. Half have secrets of zero, where comparisons of shares turn."""
-_MOST_INSTRUCTIONS = 1 << 23
+_MOST_INSTRUCTIONS = 1 << 25
 _MOST_SAMPLES = 1 << 20
 
 
 def joined_bits(
-    findings: Sequence[Finding], simulator: Simulator, input_class: InputClass
+    findings: Sequence[Finding], simulator: Simulator, input_class: InputClass, path: WindowPath
 ) -> Iterator[tuple[int, int]]:
     """By the index of a finding of the first order. It gives nothing if that would take long."""
     harness, program = simulator.harness, simulator.program
@@ -29,7 +29,6 @@ def joined_bits(
     probes = {n: f.witness.probes[0] for n, f in enumerate(findings) if len(f.witness.probes) == 1}
     if not secrets or not 0 < traces * len(probes) <= _MOST_SAMPLES:
         return
-    path = path_of(simulator, harness.draw(input_class.random("joined"), 0, 1).rows[0])
     if traces * len(path.keys) > _MOST_INSTRUCTIONS:
         return
     # The witness is the strongest visit, which depends on the seed.
@@ -49,12 +48,10 @@ def joined_bits(
             masked = np.bitwise_or.reduce(changes[:, 1], axis=1)[:, None, None]
             moves = (changes[:, 2:] & ~masked).any(axis=(0, 2))
             each = np.split(moves, np.cumsum([8 * v.bytes * v.shares for v in secrets])[:-1])
-            yield (
-                index,
-                sum(
-                    int(m.reshape(v.shares, -1).all(axis=0).sum()) for v, m in zip(secrets, each, strict=True)
-                ),
-            )
+            met = (m.reshape(v.shares, -1).all(axis=0).sum() for v, m in zip(secrets, each, strict=True))
+            # None at all means that fresh randomness hid them.
+            if count := int(sum(met)):
+                yield index, count
 
 
 def _flipped(simulator: Simulator, input_class: InputClass, names: Sequence[str]) -> Iterator[Words]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import astuple
 from itertools import islice
 from typing import NamedTuple
 
@@ -55,10 +56,9 @@ def matches(old: Sequence[Finding], new: Sequence[Finding]) -> dict[int, int]:
 def _exposes_more(new: Finding, old: Finding) -> bool:
     if new.exposure is None:
         return False
-    if old.exposure and old.exposure.joined and (new.exposure.joined or 0) > old.exposure.joined:
-        return True
     if old.exposure:
-        return new.exposure.bits > old.exposure.bits or new.exposure.at_once > old.exposure.at_once
+        counts = zip(astuple(new.exposure), astuple(old.exposure), strict=True)
+        return any(after > before for after, before in counts if after is not None and before is not None)
     # A report of 0.1.0 has only the bits of one occurrence in one class, which can be fewer by chance.
     bits = old.explanation and old.explanation.bits
     return bool(bits and new.exposure.at_once >= 2 * bits)

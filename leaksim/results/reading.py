@@ -197,8 +197,8 @@ def _proof(proof: Table) -> Proof:
 
 
 def _exposure(exposure: Table) -> Exposure:
-    joined = _whole(exposure, "joined") if "joined" in exposure else None
-    return Exposure(_whole(exposure, "bits"), _whole(exposure, "at_once"), joined)
+    later = (_whole(exposure, key) if key in exposure else None for key in ("joined", "operands"))
+    return Exposure(_whole(exposure, "bits"), _whole(exposure, "at_once"), *later)
 
 
 def _cause(cause: Table) -> Cause:

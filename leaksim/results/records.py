@@ -138,11 +138,13 @@ class Exposure:
     """The bits of a finding that the secrets change and the masks do not."""
 
     bits: int
-    """The different ones in its first occurrences, up to the size of the secrets."""
+    """The different ones in its occurrences, up to the size of the secrets."""
     at_once: int
     """In the widest of them."""
     joined: int | None = None
     """The secret bits all of whose shares move it, unmasked or not. None in a long trace."""
+    operands: int | None = None
+    """The different unmasked bits in the XOR of what its instruction adds, multiplies or compares."""
 
 
 @dataclass(frozen=True, slots=True)

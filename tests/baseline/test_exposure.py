@@ -6,6 +6,7 @@ import pytest
 from support.gate import lines, project, run
 
 import leaksim
+from leaksim.baseline import joining
 from leaksim.results.records import Exposure
 
 
@@ -30,7 +31,7 @@ def byte(tmp_path_factory):
 def test_more_bits_at_once(tmp_path, byte, mask, new):
     leaksim.save_report(byte, tmp_path / "old.json")
     report = run(unmasking(tmp_path, mask), model="hw", baseline=tmp_path / "old.json", seed=5)
-    assert (lines(report.findings), report.leaks[0].exposure) == (new, Exposure(*[mask.bit_count()] * 3))
+    assert (lines(report.findings), report.leaks[0].exposure) == (new, Exposure(*[mask.bit_count()] * 3, 0))
 
 
 @pytest.mark.parametrize(("step", "new"), [(8, [3]), (0, [])], ids=["other bytes", "the same byte"])
@@ -68,3 +69,36 @@ def test_more_bits_that_meet_without_being_bare(tmp_path, meeting):
     leaksim.save_report(meet(3), old := tmp_path / "old.json")
     verdicts = [meet(mask, baseline=old, seed=9).verdict for mask in (3, 6, 15)]
     assert verdicts == ["clean", "clean", "leaking"]
+
+
+@pytest.mark.parametrize("meeting", ["add r4, r5, r6", "cmp r5, r6; it eq; nopeq"])
+def test_and_where_flipping_each_bit_would_cost_too_much(tmp_path, monkeypatch, meeting):
+    monkeypatch.setattr(joining, "_MOST_INSTRUCTIONS", 0)
+
+    def meet(mask, **settings):
+        body = [f"and r5, r0, #{mask}; and r6, r1, #{mask}", meeting]
+        return run(project(tmp_path, body), model="hw", **settings)
+
+    leaksim.save_report(meet(3), old := tmp_path / "old.json")
+    assert [meet(mask, baseline=old, seed=9).verdict for mask in (6, 15)] == ["clean", "leaking"]
+
+
+@pytest.mark.parametrize("first", [0, 30], ids=["a long loop", "a late start"])
+def test_more_bits_in_late_visits(tmp_path, first):
+    def unmask(count, **settings):
+        body = [
+            "ldr r7, =key; movs r0, #0",
+            "1: ldrb r1, [r7, r0]; adds r2, r0, #64; ldrb r2, [r7, r2];"
+            f"cmp r0, #{first}; it lo; movlo r2, #0",
+            "eor r4, r1, r2",
+            f"adds r0, #1; cmp r0, #{count}; bne 1b",
+        ]
+        key = '[inputs]\nkey = { role = "secret", bytes = 64, shares = 2, at = "key" }'
+        before = ".data; .globl key; key: .space 128;"
+        return run(project(tmp_path, body, inputs={}, extra=key, before=before), model="hw", **settings)
+
+    old = unmask(40)
+    assert (old.findings[0].exposure.bits, lines(unmask(41, baseline=old).findings)) == (
+        8 * (40 - first),
+        [3],
+    )
