@@ -10,7 +10,7 @@ import numpy as np
 from support.bundled import simulator_of
 from support.masked_programs import Program, write_scenarios
 
-from leaksim.analyse.prover.reasons import LEAKS, RULES
+from leaksim.analyse.prover.reasons import DOUBTS, LEAKS, RULES
 from leaksim.analyse.prover.task import decide
 from leaksim.simulate.execute.recording import ABSENT
 from leaksim.target.scenario.records import Role
@@ -102,8 +102,11 @@ class Enumeration:
         hashes = np.tensordot(_HASH_KEYS[:4], self.changes[probe], 1)
         return np.where(self.samples[probe] == ABSENT, _HASH_KEYS[4], hashes)
 
+    def _distribution(self, probes):
+        return np.sort(sum(key * self._hashes(p) for key, p in zip(_HASH_KEYS[5:], probes, strict=False)))
+
     def _distribution_varies(self, *probes):
-        hashes = np.sort(sum(key * self._hashes(p) for key, p in zip(_HASH_KEYS[5:], probes, strict=False)))
+        hashes = self._distribution(probes)
         return (hashes != hashes[:, :1]).any()
 
     def parity(self, probes, bits):
@@ -113,8 +116,7 @@ class Enumeration:
     def by_input(self, statistic):
         return statistic.reshape([v.sharing.modulus for v in self.given])
 
-    def check_leak(self, leak, paths):
-        """Returns whether it leaves out a secret, as it may where that matters only on a harder path."""
+    def check_leak(self, leak):
         probes = [(step, event, source) for step, _, event, source in leak["points"]]
         statistic = self.by_input(
             self.parity(probes, leak["parity"]) if leak["parity"] else self.moment(probes)
@@ -126,16 +128,26 @@ class Enumeration:
             assert a == b or variable.role is Role.SECRET
         assert leak["difference"] > 0
         assert abs(statistic[first] - statistic[second] - leak["difference"]) < ROUNDING, leak
-        secrets = [axis for axis, v in enumerate(self.given) if v.role is Role.SECRET]
-        changing = sum(1 << n for n, axis in enumerate(secrets) if _spreads(statistic, axis))
-        # In a loop it lists the secrets of all visits.
-        places = [self.addresses[probe] for probe in probes]
-        if any(len({p[0] for p, at in self.addresses.items() if at == place}) > 1 for place in places):
-            assert leak["secrets"], leak
-            return False
-        omits = leak["secrets"] != changing and not leak["parity"]
-        assert not omits or (paths > 1 and leak["secrets"] and not leak["secrets"] & ~changing), leak
-        return omits
+
+    def secrets_of(self, leak):
+        """Those that change a probe at any visit to its code, or a combination at this visit."""
+        probes = [(step, event, source) for step, _, event, source in leak["points"]]
+        visits = [probes]
+        if len(probes) == 1:
+            code = (self.addresses[probes[0]], probes[0][1:])
+            visits = [[probe] for probe, address in self.addresses.items() if (address, probe[1:]) == code]
+        axes = [axis for axis, v in enumerate(self.given) if v.role is Role.SECRET]
+        return {n for each in visits for n, axis in enumerate(axes) if self._changes_along(each, axis)}
+
+    def _changes_along(self, probes, axis):
+        if not self.changes:
+            return _spreads(self.by_input(self.moment(probes)), axis)
+        hashes = self._distribution(probes).reshape(*(v.sharing.modulus for v in self.given), -1)
+        return (hashes != hashes.take([0], axis)).any()
+
+    def repeats(self, leak):
+        places = [address for _, address, _, _ in leak["points"]]
+        return any(len({p[0] for p, at in self.addresses.items() if at == place}) > 1 for place in places)
 
 
 def compare(simulator, order=1, probing=False, cuts=False, budget=BUDGET):
@@ -158,7 +170,14 @@ def compare(simulator, order=1, probing=False, cuts=False, budget=BUDGET):
         assert leaks or status != LEAKS, f"a false alarm at {point}"
         counts["proved" if status in RULES else "leaking" if status == LEAKS else f"undecided: {status}"] += 1
     for leak in verdicts.leaks():
-        counts["leaks that omit a secret"] += truth.check_leak(leak, summary["paths"])
+        truth.check_leak(leak)
+        changing, named = truth.secrets_of(leak), leak["secrets"]
+        # The test names the secrets of the visits and paths that the prover does not count as decided.
+        repeats = truth.repeats(leak)
+        is_left_to_test = summary["stop"] or (repeats and {*statuses.values()} & {*DOUBTS})
+        assert named and (changing <= named or is_left_to_test), f"{leak} omits one of {changing}"
+        is_comparable = len(leak["points"]) == 1 or not repeats
+        counts["leaks with a needless secret"] += is_comparable and not named <= changing
     proved = [p for point, status in statuses.items() if status in RULES for p in sources[point]]
     # What is the same for all masks adds nothing to a combination.
     masked = [p for p in proved if (truth.samples[p] != truth.samples[p][..., :1]).any() or probing]

@@ -39,8 +39,8 @@ class Claim:
 
     probes: tuple[Probe, ...]
     example: Counterexample
-    secrets: int
-    """One bit for each secret input."""
+    secrets: frozenset[int]
+    """Numbers that count the secret inputs."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -62,10 +62,16 @@ class Decisions:
         return self._points[np.isin(self._names, names)[self._statuses]]
 
     @property
+    def _lacks_paths(self) -> bool:
+        """Whether a probe that leaks may leak other secrets on a path that was not followed."""
+        return self._summary["stop"] is not None and self._summary["forks"]
+
+    @property
     def leaking_keys(self) -> Keys:
         return self._having(LEAKS)[:, PROBE]
 
     def settled(self, *, with_leaks: bool) -> Settled:
+        with_leaks &= not self._lacks_paths
         points = self._having(*RULES, *[LEAKS] * with_leaks)
         is_complete = len(points) == len(self._points) and self._summary["stop"] is None
         return Settled(
@@ -91,23 +97,24 @@ class Decisions:
     ) -> tuple[list[Finding], list[Finding]]:
         """The test's findings of one order with the prover's added, and the prover's declassified ones."""
         claims = [claim for claim in self._claims if len(claim.probes) == order]
-        standing = self._standing(order, claims, declassify) if declassify and claims else None
-        claims.sort(key=lambda claim: (claim.probes[-1] in (standing or ()), claim.example.difference))
+        released, standing = self._split(order, claims, declassify) if declassify and claims else ((), ())
+        claims.sort(key=lambda claim: (claim.probes[-1] in standing, claim.example.difference))
         strongest = {self._place(claim.probes[-1]): claim for claim in claims}
-        excused = set() if standing is None else strongest.keys() - map(self._place, standing)
+        with_released = {*map(self._place, released)}
+        excused = with_released - {*map(self._place, standing)}
         known = {(finding.address, finding.component): finding for finding in tested}
         weak = {claim for place, claim in strongest.items() if place not in known}
         measured = replayed(
             self._simulator, [*strongest.values()], weak, self._seen.instructions, self._options.seed
         )
-        numbers = np.minimum(np.arange(len(classes[-1].secrets)), 63).tolist()
+        numbers = range(len(classes[-1].secrets))
         leaks = Leaks(
             _points_of(claims, order),
             # The strongest of each place must come first, however faint it is.
             np.array([measured[claim].t + 1e-9 if claim in measured else 0 for claim in claims]),
             np.array([measured[claim].means if claim in measured else (0, 0) for claim in claims]),
             np.full(len(claims), classes[-1].index),
-            np.array([[claim.secrets >> number & 1 for number in numbers] for claim in claims], np.uint8),
+            np.array([[number in claim.secrets for number in numbers] for claim in claims], np.uint8),
         )
         declassified = []
         for finding in findings_of(leaks, self._simulator.program, classes) if claims else ():
@@ -116,8 +123,12 @@ class Decisions:
             finding = replace(finding, witness=replace(finding.witness, label="counterexample"))
             if place in known:
                 # The prover names the secrets of all visits, released ones too.
-                finding = replace(finding, secrets=known[place].secrets) if declassify else finding
-                known[place] = _joined(known[place], finding, [*classes[-1].secrets])
+                secrets = {*(known[place] if place in with_released else finding).secrets}
+                if known[place].t > _SURE_T or not self._has_judged(known[place]):
+                    secrets.update(known[place].secrets)
+                known[place] = _joined(
+                    known[place], finding, [n for n in classes[-1].secrets if n in secrets]
+                )
             elif place in excused:
                 declassified.append(finding)
             elif strongest[place].example.bits:
@@ -126,10 +137,19 @@ class Decisions:
                 known[place] = finding
         return [*known.values()], declassified
 
-    def _standing(self, order: int, claims: Sequence[Claim], declassify: Declassify) -> set[Probe]:
-        """The last points of the leaks that do not follow from released outputs."""
+    def _has_judged(self, tested: Finding) -> bool:
+        """Whether the prover's secrets cover the visit that the test found strongest."""
+        step, event = (last := tested.witness.probes[-1]).step, last.event
+        statuses = self._statuses[(self._points[:, STEP] == step) & (self._points[:, EVENT] == event)]
+        return not self._lacks_paths and any(self._names[status] not in DOUBTS for status in statuses)
+
+    def _split(self, order: int, claims: Sequence[Claim], declassify: Declassify) -> list[set[Probe]]:
+        """The last points of the leaks that follow from released outputs, and of those that do not."""
         points = self._having(LEAKS)[:, None] if order == 1 else _points_of(claims, order)
-        return {Probe(*point) for point in points[~declassify(points).declassified, -1, STEP:].tolist()}
+        released = declassify(points).declassified
+        return [
+            {Probe(*point) for point in points[side, -1, STEP:].tolist()} for side in (released, ~released)
+        ]
 
     def _place(self, probe: Probe) -> tuple[int, str]:
         event = event_of(self._simulator.program, probe)
@@ -151,9 +171,8 @@ class Decisions:
         bits = tuple(tuple(bit for point, bit in leak["parity"] if point == n) for n in range(len(probes)))
         # A decision has one bit, and its sample is that bit.
         has_bits = any(bits) and (len(probes) > 1 or event_of(self._simulator.program, probes[0]) is not None)
-        return Claim(
-            probes, Counterexample(first, second, leak["difference"], bits * has_bits), leak["secrets"]
-        )
+        example = Counterexample(first, second, leak["difference"], bits * has_bits)
+        return Claim(probes, example, frozenset(leak["secrets"]))
 
     def proof(self) -> Proof:
         counts, unreached = Counter[str](), 0
@@ -217,16 +236,10 @@ def _points_of(claims: Sequence[Claim], order: int) -> Keys:
     return np.column_stack([_keys(table), table]).reshape(-1, order, 5)
 
 
-def _joined(tested: Finding, proved: Finding, names: Sequence[str]) -> Finding:
-    secrets = {*proved.secrets}
-    if tested.t > _SURE_T:
-        # The prover cannot tell the secrets from the 64th on apart.
-        secrets = (secrets - {*names[63:]} if {*names[63:]} & {*tested.secrets} else secrets) | {
-            *tested.secrets
-        }
+def _joined(tested: Finding, proved: Finding, secrets: Sequence[str]) -> Finding:
     return replace(
         tested,
         counterexample=proved.counterexample,
-        secrets=tuple(name for name in names if name in secrets),
+        secrets=tuple(secrets),
         sources=tuple(dict.fromkeys(tested.sources + proved.sources))[:MOST_SOURCES],
     )

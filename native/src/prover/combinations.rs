@@ -5,6 +5,7 @@ use itertools::Itertools;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::graph::Bit;
+use super::inputs::Secrets;
 use super::proof::{Point, combination_key};
 use super::statistics::Probe;
 use super::verdict::{Doubt, Status, Verdict};
@@ -23,7 +24,7 @@ pub struct Member {
 }
 
 /// By the kinds of the probes, and by the judge's `assumed` and `attributed`.
-type Verdicts = FxHashMap<(Vec<usize>, Bit, u64), Verdict>;
+type Verdicts = FxHashMap<(Vec<usize>, Bit, Secrets), Verdict>;
 
 impl Walk<'_> {
     pub(super) fn combine(&mut self, members: &[Member]) {
@@ -90,8 +91,12 @@ impl Walk<'_> {
                 }
             },
         };
-        if let Verdict::Leaks(leak) = verdict {
-            self.proof.keep(&points, leak);
+        match verdict {
+            Verdict::Leaks(leak) => self.proof.keep(&points, leak),
+            Verdict::Undecided(_) if self.judge.assumed != Bit::ONE => {
+                self.proof.suspect(&points, self.judge.secrets_behind(&probes));
+            }
+            _ => {}
         }
         let status = verdict.status();
         if !matches!(status, Status::Proved(_)) {

@@ -55,6 +55,8 @@ pub struct Cones {
     kept: usize,
     /// Nodes with the masks of their latest cut replaced by what those stand for.
     pub opened: FxHashMap<Bit, Bit>,
+    /// For a mask that no cut made: the first cut that has it in a definition.
+    pub entered: FxHashMap<Bit, u32>,
 }
 
 impl Graph {

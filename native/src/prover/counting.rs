@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::diagram::{Diagrams, Edge};
 use super::graph::{Bit, Graph, Kind};
-use super::inputs::GROUP;
+use super::inputs::{GROUP, Variables};
 use crate::random::derive;
 
 /// It has no structure. Modulo 2^61 - 1, a difference of 1 - 2^-61 would be 0 at every point.
@@ -61,14 +61,28 @@ fn signed(value: u64, edge: Edge) -> u64 {
 /// One number for each example of a group.
 pub type Means = [f64; GROUP as usize];
 
-/// How likely each vertex is to be 1, as far as that has been asked.
+/// A random point. Any two agree on the public inputs.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Moved {
+    Nothing,
+    AllSecrets,
+    Secret(u32),
+}
+
+/// Whether a variable that has secrets takes its other coordinate.
+type Moves<'a> = &'a dyn Fn(&Graph, Bit) -> bool;
+
+/// How likely each vertex is to be 1, as far as that has been asked. The diagrams of a carry chain share most vertices.
 #[derive(Default)]
 pub struct Probabilities {
-    /// At the two random points.
-    modular: Vec<Option<[u64; 2]>>,
-    /// By group of examples.
-    real: FxHashMap<(Edge, u32), Means>,
+    modular: FxHashMap<Moved, Vec<u64>>,
+    /// For each group of examples and each vertex, a place in `means` plus 1, or else 0.
+    places: [Vec<u32>; (64 / GROUP) as usize],
+    means: Vec<Means>,
 }
+
+/// The values at more points than this are not kept.
+const MOST_POINTS: usize = 8;
 
 fn mixed(chance: f64, low: f64, high: f64) -> f64 {
     (1.0 - chance) * low + chance * high
@@ -77,31 +91,53 @@ fn mixed(chance: f64, low: f64, high: f64) -> f64 {
 impl Diagrams {
     /// Whether the mean is the same for all secrets, whatever the public inputs.
     pub fn is_independent(&mut self, graph: &mut Graph, terms: &[(Weight, Edge)]) -> bool {
-        self.probabilities.modular.resize(self.vertices.len(), None);
-        let [first, second] = terms.iter().fold([0; 2], |sums, &(weight, edge)| {
-            let values = self.at_points(graph, edge);
-            [0, 1].map(|point| plus(sums[point], times(weight.modular(), values[point])))
-        });
-        first == second
+        self.at_point(graph, terms, Moved::Nothing, &|_, _| false)
+            == self.at_point(graph, terms, Moved::AllSecrets, &|_, _| true)
     }
 
-    fn at_points(&mut self, graph: &mut Graph, edge: Edge) -> [u64; 2] {
-        let number = edge as usize >> 1;
+    /// Whether a secret can change the mean while the others are held. A yes is exact if the variables are inputs.
+    pub fn changes_with(
+        &mut self,
+        graph: &mut Graph,
+        terms: &[(Weight, Edge)],
+        inputs: &Variables,
+        secret: u32,
+    ) -> bool {
+        let moves = |graph: &Graph, variable| inputs.may_hold(graph, variable, secret);
+        self.at_point(graph, terms, Moved::Nothing, &|_, _| false)
+            != self.at_point(graph, terms, Moved::Secret(secret), &moves)
+    }
+
+    fn at_point(&mut self, graph: &mut Graph, terms: &[(Weight, Edge)], name: Moved, moves: Moves) -> u64 {
+        let mut known = self.probabilities.modular.remove(&name).unwrap_or_default();
+        graph.work += (self.vertices.len() - known.len()) as u64 / 64;
+        known.resize(self.vertices.len(), PRIME);
+        known[0] = 0;
         let values =
-            self.probabilities.modular[number].or((number == 0).then_some([0; 2])).unwrap_or_else(|| {
-                graph.work += 4;
-                let vertex = self.vertices[number];
-                let (low, high) = (self.at_points(graph, vertex.low), self.at_points(graph, vertex.high));
-                [0, 1].map(|n| {
-                    plus(low[n], times(coordinate(graph, vertex.variable(), n), minus(high[n], low[n])))
-                })
-            });
-        self.probabilities.modular[number] = Some(values);
-        values.map(|value| signed(value, edge))
+            terms.iter().map(|&(w, edge)| times(w.modular(), self.value(graph, edge, moves, &mut known)));
+        let sum = values.fold(0, plus);
+        if !matches!(name, Moved::Secret(_)) || self.probabilities.modular.len() < MOST_POINTS {
+            self.probabilities.modular.insert(name, known);
+        }
+        sum
+    }
+
+    /// `known` has `PRIME` for a vertex that has no value yet.
+    fn value(&self, graph: &mut Graph, edge: Edge, moves: Moves, known: &mut [u64]) -> u64 {
+        let number = edge as usize >> 1;
+        if known[number] == PRIME {
+            graph.work += 2;
+            let vertex = self.vertices[number];
+            let [low, high] = [vertex.low, vertex.high].map(|edge| self.value(graph, edge, moves, known));
+            let chance = coordinate(graph, vertex.variable(), moves(graph, vertex.variable()).into());
+            known[number] = plus(low, times(chance, minus(high, low)));
+        }
+        signed(known[number], edge)
     }
 
     /// The mean for each example of a group.
     pub fn means(&mut self, graph: &mut Graph, terms: &[(Weight, Edge)], group: u32) -> Means {
+        self.probabilities.places[group as usize].resize(self.vertices.len(), 0);
         terms.iter().fold(Means::default(), |sums, &(weight, edge)| {
             let means = self.at_examples(graph, edge, group);
             std::array::from_fn(|member| sums[member] + weight.real() * means[member])
@@ -109,17 +145,20 @@ impl Diagrams {
     }
 
     fn at_examples(&mut self, graph: &mut Graph, edge: Edge, group: u32) -> Means {
-        let known = self.probabilities.real.get(&(edge >> 1, group)).copied();
+        let number = edge as usize >> 1;
+        let place = self.probabilities.places[group as usize][number].checked_sub(1);
+        let known = place.map(|place| self.probabilities.means[place as usize]);
         let means = known.or((edge < 2).then(Means::default)).unwrap_or_else(|| {
             graph.work += 8;
-            let vertex = self.vertices[edge as usize >> 1];
+            let vertex = self.vertices[number];
             let [low, high] = [vertex.low, vertex.high].map(|edge| self.at_examples(graph, edge, group));
             let (is_mask, values) =
                 (graph[vertex.variable()].kind == Kind::Mask, graph.examples(vertex.variable()));
             let chance = |member: usize| (values >> ((GROUP * group) as usize + member) & 1) as f64;
             let means =
                 std::array::from_fn(|n| mixed(if is_mask { 0.5 } else { chance(n) }, low[n], high[n]));
-            self.probabilities.real.insert((edge >> 1, group), means);
+            self.probabilities.means.push(means);
+            self.probabilities.places[group as usize][number] = self.probabilities.means.len() as u32;
             means
         });
         if edge & 1 == 1 { means.map(|mean| 1.0 - mean) } else { means }
@@ -193,17 +232,6 @@ impl Mean {
 
     fn point(&self, graph: &Graph, choose: impl Fn(Bit) -> usize) -> Vec<u64> {
         self.variables.iter().map(|&variable| coordinate(graph, variable, choose(variable))).collect()
-    }
-
-    /// Those of these secrets that can change it while the others are held. Its variables must be inputs.
-    pub fn changed_by(&self, graph: &mut Graph, secrets: u64) -> u64 {
-        let held = self.modular(graph, &self.point(graph, |_| 0));
-        let each = (0..u64::BITS).map(|number| 1 << number).filter(|secret| secrets & secret != 0);
-        each.filter(|&secret| {
-            let point = self.point(graph, |variable| (graph[variable].secrets == secret).into());
-            self.modular(graph, &point) != held
-        })
-        .sum()
     }
 
     /// For a mean that depends on the secrets: the variables that are 1 in each of two inputs with different means.

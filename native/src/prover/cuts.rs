@@ -87,10 +87,8 @@ impl Cutter {
         if let Some(elimination) = elimination {
             graph.cuts += u32::from(!elimination.uniform.is_empty());
             for (row, replaced) in &elimination.uniform {
-                let (bit, cut) = (rows[row.origin], graph.cuts);
-                let mask = Node { born: cut, ..Node::leaf(Kind::Mask, positions[&bit], graph[bit].sample) };
-                simpler.insert(bit, graph.add(mask, &[bit]));
-                graph[*replaced].died = cut;
+                let bit = rows[row.origin];
+                simpler.insert(bit, graph.rename(bit, *replaced, positions[&bit]));
             }
             for row in elimination.rows.iter().filter(|row| row.bit != rows[row.origin]) {
                 let mut terms: Vec<_> = row.added.iter().map(|&origin| simpler[&rows[origin]]).collect();

@@ -9,7 +9,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::cone::Visit;
 use super::counting::Probabilities;
-use super::graph::{Bit, Graph, Kind};
+use super::graph::{Bit, Graph, Kind, spread};
 
 /// A vertex or, with the low bit set, its negation. 0 is false.
 pub type Edge = u32;
@@ -46,8 +46,8 @@ pub struct Diagrams {
     /// Names from this node on are opened, whatever the depth.
     opened_from: u32,
     pub vertices: Vec<Vertex>,
-    /// The number of each vertex, by the hash of its content.
-    unique: HashTable<u32>,
+    /// The hash and the number of each vertex. With the hash at hand, growing reads no vertex.
+    unique: HashTable<(u32, u32)>,
     cache: Vec<([Edge; 3], Edge)>,
     edges: FxHashMap<Bit, Edge>,
     /// Nodes that ran out of steps, with how many they had.
@@ -189,10 +189,10 @@ impl Diagrams {
         }
         let flip = low & 1;
         let vertex = Vertex { level, low: low ^ flip, high: high ^ flip };
-        let hash = |vertex: Vertex| FxBuildHasher.hash_one((vertex.variable(), vertex.low, vertex.high));
-        let stored = |&number: &u32| self.vertices[number as usize];
-        let entry = self.unique.entry(hash(vertex), |n| stored(n) == vertex, |n| hash(stored(n)));
-        let number = *entry.or_insert(self.vertices.len() as u32).get();
+        let hash = FxBuildHasher.hash_one((vertex.variable(), vertex.low, vertex.high)) as u32;
+        let same = |&(other, number): &(u32, u32)| other == hash && self.vertices[number as usize] == vertex;
+        let entry = self.unique.entry(spread(hash), same, |&(hash, _)| spread(hash));
+        let number = entry.or_insert((hash, self.vertices.len() as u32)).get().1;
         if number as usize == self.vertices.len() {
             self.vertices.push(vertex);
         }
@@ -249,8 +249,8 @@ impl Diagrams {
 
     /// The cache grows with the diagrams. A carry chain is only cheap while it has the results for the bit below.
     fn remember(&mut self, key: [Edge; 3], result: Edge) {
-        if self.cache.len() < 2 * self.vertices.len() {
-            let larger = vec![([0; 3], 0); 4 * self.cache.len()];
+        if self.cache.len() < self.vertices.len() {
+            let larger = vec![([0; 3], 0); 2 * self.cache.len()];
             for entry in std::mem::replace(&mut self.cache, larger) {
                 let slot = self.slot(entry.0);
                 self.cache[slot] = entry;

@@ -70,9 +70,9 @@ impl Elimination {
         self.uniform.len() > before
     }
 
-    /// Takes out only the rows that have a mask to themselves, and changes no other. False if there was none.
-    pub fn peel(&mut self, graph: &mut Graph) -> bool {
-        let counts = self.free_masks(graph, &[]);
+    /// Takes out only the rows that have a mask to themselves, but none of `kept`. False if there was none.
+    pub fn peel(&mut self, graph: &mut Graph, kept: &[Bit]) -> bool {
+        let counts = self.free_masks(graph, kept);
         self.take_alone(graph, &counts, |_| true)
     }
 

@@ -95,7 +95,7 @@ pub struct Node {
     pub poisoned: bool,
     /// The place in its word of the highest variable in it, which orders decision diagrams.
     pub position: u8,
-    /// One bit for each secret input that occurs in it.
+    /// One bit for each secret input that occurs in it. The last bit stands for all further secrets too.
     pub secrets: u64,
     /// The latest cut that made one of its masks.
     pub born: u32,
@@ -137,6 +137,11 @@ impl Node {
 /// The two examples that signatures use. Both have random inputs.
 const SIGNED_EXAMPLES: [u32; 2] = [4, 29];
 const LOW_HALF: u64 = 0xFFFF_FFFF;
+
+/// A stored hash as a table needs it, which reads both ends of a word.
+pub(super) fn spread(hash: u32) -> u64 {
+    u64::from(hash) << 32 | u64::from(hash)
+}
 
 pub struct Graph {
     nodes: Vec<Node>,
@@ -248,7 +253,6 @@ impl Graph {
     pub(super) fn intern(&mut self, kind: Kind, operands: &[Bit]) -> Bit {
         self.work += 8 + operands.len() as u64 / 2;
         let hash = FxBuildHasher.hash_one((kind, operands)) as u32;
-        let spread = |hash: u32| u64::from(hash) << 32 | u64::from(hash);
         let same = |&(other, node): &(u32, u32)| {
             other == hash && self[Bit::of(node)].kind == kind && self.operands(Bit::of(node)) == operands
         };

@@ -1,5 +1,7 @@
 //! The input row as expressions: masks, and values that are never averaged over.
 
+use std::collections::BTreeSet;
+
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
@@ -37,6 +39,14 @@ pub struct Input {
 
 /// The bytes of each input, unshared.
 pub type Values = Vec<Vec<u8>>;
+
+/// Numbers that count the secret inputs.
+pub type Secrets = BTreeSet<u32>;
+
+/// A secret's bit in `Node::secrets`.
+fn flag(secret: u32) -> u64 {
+    1 << secret.min(u64::BITS - 1)
+}
 
 /// Every node carries its value for 64 example inputs, in groups that agree on the public inputs.
 pub const GROUP: u32 = 8;
@@ -84,6 +94,8 @@ pub struct Variables {
     pub secrets: u32,
     /// Which inputs are the secrets.
     secret_inputs: Vec<usize>,
+    /// The first node of each secret. Its variables come before those of the next.
+    first_nodes: Vec<u32>,
 }
 
 fn bit_of(bytes: &[u8], place: usize) -> bool {
@@ -102,6 +114,7 @@ impl Variables {
             shares: FxHashMap::default(),
             secrets,
             secret_inputs,
+            first_nodes: Vec::new(),
         };
         // Cuts prefer to use up the newest masks, and fresh randomness is there to be used up.
         let mut order: Vec<_> = (0..inputs.len()).collect();
@@ -112,7 +125,8 @@ impl Variables {
                 variables.tabulate(graph, input, index);
                 continue;
             }
-            let number = inputs[..index].iter().filter(|other| other.role == Role::Secret).count() as u32;
+            let number = variables.first_nodes.len() as u32;
+            variables.first_nodes.extend((input.role == Role::Secret).then_some(graph.size() as u32));
             let stored = variables.share(graph, input, (index, number), &publics[index]);
             for (word, map) in variables.row[input.column..].iter_mut().zip(input.map.chunks(32)) {
                 *word = Word::of(
@@ -150,7 +164,7 @@ impl Variables {
         }
         let is_secret = input.role == Role::Secret && input.pinned.is_none();
         let given = |graph: &mut Graph, place: usize, sample: u64, unknown: bool| {
-            let secrets = u64::from(is_secret) << number.min(63);
+            let secrets = if is_secret { flag(number) } else { 0 };
             graph.add(Node { secrets, unknown, ..Node::leaf(Kind::Given, positions[place], sample) }, &[])
         };
         let random = |place: usize| derive(index as u64, place as u64);
@@ -220,10 +234,30 @@ impl Variables {
         })
     }
 
+    /// Whether a secret occurs in a node. Past the 63rd, only an input bit is sure not to have it.
+    pub fn may_hold(&self, graph: &Graph, bit: Bit, secret: u32) -> bool {
+        graph[bit].secrets & flag(secret) != 0
+            && (graph[bit].kind != Kind::Given || self.owner(bit) == secret)
+    }
+
+    fn owner(&self, variable: Bit) -> u32 {
+        self.first_nodes.partition_point(|&first| first <= variable.node()) as u32 - 1
+    }
+
+    pub fn secrets_in(&self, graph: &mut Graph, bits: &[Bit]) -> Secrets {
+        let flags = bits.iter().fold(0, |all, &bit| all | graph[bit].secrets);
+        let shared = if self.secrets > u64::BITS { flag(u64::BITS) } else { 0 };
+        let visit =
+            |graph: &Graph, bit| if graph[bit].secrets & shared != 0 { Visit::Descend } else { Visit::Skip };
+        let cone = if flags & shared != 0 { graph.cone(bits, visit) } else { Vec::new() };
+        let later = cone.into_iter().filter(|&bit| graph[bit].kind == Kind::Given).map(|bit| self.owner(bit));
+        (0..u64::BITS).filter(|&secret| flags & !shared & flag(secret) != 0).chain(later).collect()
+    }
+
     /// Makes a counterexample plainer: its two inputs then differ in none but these secrets.
-    pub fn equalise(&self, [first, second]: &mut [Values; 2], secrets: u64) {
-        for (number, &index) in self.secret_inputs.iter().enumerate() {
-            if secrets >> number.min(63) & 1 == 0 {
+    pub fn equalise(&self, [first, second]: &mut [Values; 2], secrets: &Secrets) {
+        for (number, &index) in (0..).zip(&self.secret_inputs) {
+            if !secrets.contains(&number) {
                 first[index] = second[index].clone();
             }
         }

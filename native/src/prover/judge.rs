@@ -6,7 +6,7 @@ use super::counting::{Mean, Weight};
 use super::diagram::{Depth, Diagrams, Edge};
 use super::elimination::Elimination;
 use super::graph::{Bit, Graph, Kind};
-use super::inputs::Variables;
+use super::inputs::{Secrets, Variables};
 use super::polynomial::{self, Bias};
 use super::verdict::{Doubt, Rule, Verdict};
 use super::xor::cancelled;
@@ -45,7 +45,7 @@ pub struct Judge {
     /// Public variables that are no inputs. A leak's `parity` lists those that are 1 in it.
     pub selectors: Vec<Bit>,
     /// The secrets that the current place is known to leak, which need not be attributed again.
-    pub attributed: u64,
+    pub attributed: Secrets,
 }
 
 impl Judge {
@@ -61,7 +61,7 @@ impl Judge {
             assumed: Bit::ONE,
             negligible,
             selectors: Vec::new(),
-            attributed: 0,
+            attributed: Secrets::new(),
         }
     }
 
@@ -217,7 +217,12 @@ impl Judge {
         Ok(Mean::new(&self.diagrams[Depth::ToInputs as usize], &mut self.graph, &edges))
     }
 
-    fn edges(&mut self, depth: Depth, terms: &Terms, deadline: u64) -> Result<Edges, Doubt> {
+    /// The same sum where the public inputs are as `assumed`, and 0 elsewhere.
+    pub(super) fn where_assumed(&mut self, terms: &Terms) -> Terms {
+        terms.iter().map(|&(weight, bit)| (weight, self.graph.and(bit, self.assumed))).collect()
+    }
+
+    pub(super) fn edges(&mut self, depth: Depth, terms: &Terms, deadline: u64) -> Result<Edges, Doubt> {
         let bits: Vec<_> = terms.iter().map(|term| term.1).collect();
         let edges =
             self.diagrams[depth as usize].build(&mut self.graph, &bits, deadline).ok_or(Doubt::Hard)?;

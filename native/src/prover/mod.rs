@@ -1,5 +1,6 @@
 //! Decides for each probe whether it depends on the secrets. docs/guide/proving.md gives the rules.
 
+mod attribution;
 mod coexistence;
 mod combinations;
 mod cone;

@@ -3,6 +3,7 @@
 use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
+use super::inputs::Secrets;
 use super::verdict::{Doubt, Leak, Status};
 use crate::random::derive;
 
@@ -52,6 +53,10 @@ pub struct Proof {
     pub probes: IndexMap<(u64, u32), Judged, FxBuildHasher>,
     /// For the same code: the first leak, and the strongest. Both list the secrets of them all.
     pub leaks: IndexMap<u64, [Counterexample; 2], FxBuildHasher>,
+    /// The code of each probe or combination that leaks on some path or from some source.
+    leaking: FxHashSet<(u64, u64)>,
+    /// The secrets in each one that is undecided on some path or from some source.
+    suspects: FxHashMap<u64, Secrets>,
     /// The combinations of orders 2 and 3.
     pub higher: [Tally; 2],
     /// The combinations that were judged and not proved.
@@ -72,6 +77,10 @@ pub fn combination_key(points: &[(u64, u32)]) -> u64 {
     points.iter().fold(0, |key, &(step, event)| key.wrapping_add(derive(step, event.into())))
 }
 
+fn key_of(points: &[Point]) -> u64 {
+    combination_key(&points.iter().map(|point| (point.step, point.event)).collect::<Vec<_>>())
+}
+
 /// The same for every visit to the same code.
 pub fn code_key(points: &[Point]) -> u64 {
     let of = |key, p: &Point| {
@@ -87,8 +96,13 @@ impl Proof {
         judged.status = judged.status.max(status);
     }
 
-    pub(super) fn attributed(&self, points: &[Point]) -> u64 {
-        self.leaks.get(&code_key(points)).map_or(0, |[first, _]| first.leak.secrets)
+    pub(super) fn attributed(&self, points: &[Point]) -> Secrets {
+        self.leaks.get(&code_key(points)).map(|[first, _]| first.leak.secrets.clone()).unwrap_or_default()
+    }
+
+    /// A leak hides that the same probe is undecided elsewhere, and so has to answer for these secrets too.
+    pub(super) fn suspect(&mut self, points: &[Point], secrets: Secrets) {
+        self.suspects.entry(key_of(points)).or_default().extend(secrets);
     }
 
     pub(super) fn keep(&mut self, points: &[Point], leak: &Leak) {
@@ -97,8 +111,8 @@ impl Proof {
         if leak.difference > strongest.leak.difference {
             *strongest = new();
         }
-        first.leak.secrets |= leak.secrets;
-        strongest.leak.secrets = first.leak.secrets;
+        first.leak.secrets.extend(&leak.secrets);
+        self.leaking.insert((key_of(points), code_key(points)));
     }
 
     /// Once a path is left unfinished, nothing is proved that it might have come to.
@@ -107,6 +121,12 @@ impl Proof {
     }
 
     pub(super) fn conclude(&mut self) {
+        for (key, code) in &self.leaking {
+            self.leaks[code][0].leak.secrets.extend(self.suspects.get(key).into_iter().flatten());
+        }
+        for [first, strongest] in self.leaks.values_mut() {
+            strongest.leak.secrets = first.leak.secrets.clone();
+        }
         let Some((doubt, _)) = self.stop else { return };
         let mut demoted = false;
         for judged in self.probes.values_mut().filter(|judged| judged.follows_fork) {

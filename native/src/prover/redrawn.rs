@@ -44,3 +44,24 @@ impl Redrawn {
         (self.graph_size..graph.size()).for_each(|newer| update(graph, Bit::of(newer as u32)));
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::prover::graph::Node;
+
+    /// A wrong example of a node that is used again would give a counterexample that is not real.
+    #[test]
+    fn nodes_made_meanwhile_get_their_usual_examples() {
+        let (mut graph, usual) = (Graph::default(), [derive(1, 1), derive(2, 2)]);
+        let [x, y] = usual.map(|sample| graph.add(Node::leaf(Kind::Given, 0, sample), &[]));
+        let older = graph.xor(x, y);
+        let examples = Redrawn::new(&mut graph, &[older]);
+        examples.draw(&mut graph, 0);
+        let newer = graph.and(older, x);
+        let expected = [usual[0] ^ usual[1], usual[0] & !usual[1]];
+        assert_ne!(graph.examples(newer), expected[1]);
+        examples.restore(&mut graph);
+        assert_eq!([older, newer].map(|bit| graph.examples(bit)), expected);
+    }
+}

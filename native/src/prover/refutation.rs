@@ -11,7 +11,7 @@ use super::cone::Visit;
 use super::counting::Means;
 use super::diagram::{Depth, Diagrams};
 use super::graph::{Bit, Graph, Kind, Node};
-use super::inputs::{FIRST_SINGLE_GROUP, GROUP, varied_secret};
+use super::inputs::{FIRST_SINGLE_GROUP, GROUP, Secrets, varied_secret};
 use super::judge::{Judge, Terms};
 use super::polynomial;
 use super::redrawn::Redrawn;
@@ -25,7 +25,7 @@ const COUNTED_SINGLY: [u32; 4] = [0, 1, 4, 5];
 /// The steps for looking behind cuts.
 const OPENING: u64 = 1 << 20;
 /// How many sets of 64 further examples are tried.
-const REDRAWS: u64 = 32;
+const REDRAWS: u64 = 128;
 
 /// Gives the sum for each example of a group.
 type Evaluate<'a> = &'a dyn Fn(&mut Judge, u32) -> Means;
@@ -33,17 +33,11 @@ type Evaluate<'a> = &'a dyn Fn(&mut Judge, u32) -> Means;
 impl Judge {
     pub(super) fn refute(&mut self, open: Terms) -> Result<Verdict, Doubt> {
         let is_real = open.iter().all(|&(_, bit)| !self.graph[bit].unknown);
-        if is_real && open.iter().all(|&(_, bit)| !self.graph[bit].is_masked()) {
-            let direct = |judge: &mut Judge, group| {
-                judge.graph.work += 2 * open.len() as u64;
-                open.iter().fold(Means::default(), |sums, &(weight, bit)| {
-                    let (weight, values) = (weight.real(), judge.graph.examples(bit) >> (GROUP * group));
-                    std::array::from_fn(|member| sums[member] + weight * (values >> member & 1) as f64)
-                })
-            };
-            if let Some(leak) = self.among_examples(&open, &direct) {
-                return Ok(leak);
-            }
+        if is_real
+            && self.is_mask_free(&open)
+            && let Some(leak) = self.among_examples(&open, &|judge, group| judge.summed(&open, group), false)
+        {
+            return Ok(leak);
         }
         let (depth, counted) = match self.count_directly(&open) {
             Err(_) => (Depth::Closed, self.count(Depth::Closed, &open, self.share(4))),
@@ -52,9 +46,12 @@ impl Judge {
         let leak = match counted {
             Ok(None) => return Ok(Verdict::Proved(Rule::Counting)),
             _ if !is_real => None,
-            Ok(Some(edges)) => self.among_examples(&open, &|judge, group| {
-                judge.diagrams[depth as usize].means(&mut judge.graph, &edges, group)
-            }),
+            Ok(Some(edges)) => {
+                let evaluate = |judge: &mut Judge, group| {
+                    judge.diagrams[depth as usize].means(&mut judge.graph, &edges, group)
+                };
+                self.among_examples(&open, &evaluate, depth == Depth::ToInputs)
+            }
             Err(_) => self.one_by_one(&open),
         };
         if let Some(leak) = leak {
@@ -68,8 +65,7 @@ impl Judge {
         {
             return Ok(leak);
         }
-        let open: Terms =
-            open.into_iter().map(|(weight, bit)| (weight, self.graph.and(bit, self.assumed))).collect();
+        let open = self.where_assumed(&open);
         match self.count(Depth::ToInputs, &open, self.deadline) {
             Ok(None) => Ok(Verdict::Proved(Rule::Counting)),
             _ if !is_real => Err(Doubt::Distribution),
@@ -97,24 +93,33 @@ impl Judge {
         false
     }
 
+    fn is_mask_free(&self, terms: &Terms) -> bool {
+        terms.iter().all(|&(_, bit)| !self.graph[bit].is_masked())
+    }
+
+    /// A mask-free sum, for each example of a group.
+    fn summed(&mut self, terms: &Terms, group: u32) -> Means {
+        self.graph.work += 2 * terms.len() as u64;
+        terms.iter().fold(Means::default(), |sums, &(weight, bit)| {
+            let (weight, values) = (weight.real(), self.graph.examples(bit) >> (GROUP * group));
+            std::array::from_fn(|member| sums[member] + weight * (values >> member & 1) as f64)
+        })
+    }
+
     fn allows(&self, example: u32) -> bool {
         self.graph.examples(self.assumed) >> example & 1 != 0
     }
 
-    fn secrets_in(&self, terms: &Terms) -> u64 {
-        terms.iter().fold(0, |all, term| all | self.graph[term.1].secrets)
-    }
-
     /// The highest and the lowest of some examples' means, as a leak.
-    fn widest(&self, means: &[(u32, f64)], secrets: u64) -> Option<Leak> {
+    fn widest(&self, means: &[(u32, f64)]) -> Option<Leak> {
         let (first, highest) = *means.iter().rev().max_by(|a, b| a.1.total_cmp(&b.1))?;
         let (second, lowest) = *means.iter().min_by(|a, b| a.1.total_cmp(&b.1))?;
         let is_one = |example: u32| move |bit: Bit| self.graph.examples(bit) >> example & 1 != 0;
         (highest - lowest > CLEAR.max(self.negligible))
-            .then(|| self.leak([first, second].map(is_one), highest - lowest, secrets))
+            .then(|| self.leak([first, second].map(is_one), highest - lowest, Secrets::new()))
     }
 
-    fn leak(&self, is_one: [impl Fn(Bit) -> bool; 2], difference: f64, secrets: u64) -> Leak {
+    fn leak(&self, is_one: [impl Fn(Bit) -> bool; 2], difference: f64, secrets: Secrets) -> Leak {
         let parity =
             (0..self.selectors.len()).filter(|&n| is_one[0](self.selectors[n])).map(|n| (0, n)).collect();
         Leak {
@@ -125,26 +130,23 @@ impl Judge {
         }
     }
 
-    fn among_examples(&mut self, open: &Terms, evaluate: Evaluate) -> Option<Verdict> {
+    /// Where the sum `is_counted` down to the inputs, its diagrams name the secrets sooner than examples do.
+    fn among_examples(&mut self, open: &Terms, evaluate: Evaluate, is_counted: bool) -> Option<Verdict> {
         let mut leak = (0..64 / GROUP).find_map(|group| {
             let means = self.allows(GROUP * group).then(|| evaluate(self, group))?;
-            self.widest(&(GROUP * group..).zip(means).collect::<Vec<_>>(), 0)
+            self.widest(&(GROUP * group..).zip(means).collect::<Vec<_>>())
         })?;
-        let candidates = self.secrets_in(open);
-        if candidates.count_ones() > 1 && candidates & !self.attributed != 0 {
-            for group in (FIRST_SINGLE_GROUP..64 / GROUP)
-                .filter(|&group| self.allows(GROUP * group))
-                .collect::<Vec<_>>()
-            {
+        let (occurring, mut shown) = (self.secrets_in(open.iter().map(|term| term.1)), Secrets::new());
+        for group in (FIRST_SINGLE_GROUP..64 / GROUP).filter(|_| !is_counted) {
+            let is_known = |secret| shown.contains(secret) || self.attributed.contains(secret);
+            if occurring.len() > 1 && self.allows(GROUP * group) && !occurring.iter().all(is_known) {
                 let means = evaluate(self, group);
-                for member in (1..GROUP).filter(|&member| (means[member as usize] - means[0]).abs() > CLEAR) {
-                    leak.secrets |=
-                        1 << varied_secret(GROUP * group + member, self.variables.secrets).min(63);
-                }
+                let changed = (1..GROUP).filter(|&member| (means[member as usize] - means[0]).abs() > CLEAR);
+                shown.extend(changed.map(|n| varied_secret(GROUP * group + n, self.variables.secrets)));
             }
         }
-        leak.secrets = self.attribute(open, leak.secrets);
-        self.variables.equalise(&mut leak.inputs, candidates);
+        leak.secrets = self.attribute(open, &occurring, shown);
+        self.variables.equalise(&mut leak.inputs, &occurring);
         Some(Verdict::Leaks(Box::new(leak)))
     }
 
@@ -152,7 +154,10 @@ impl Judge {
     fn among_more_examples(&mut self, open: &Terms) -> Option<Verdict> {
         let (mut diagrams, deadline) = (Diagrams::new(Depth::ToCuts), self.share(2));
         let (weights, mut bits): (Vec<_>, Vec<_>) = open.iter().copied().unzip();
-        let edges: Vec<_> = zip(weights, diagrams.build(&mut self.graph, &bits, deadline)?).collect();
+        let edges: Option<Vec<_>> = match self.is_mask_free(open) {
+            true => None,
+            false => Some(zip(weights, diagrams.build(&mut self.graph, &bits, deadline)?).collect()),
+        };
         bits.push(self.assumed);
         let (examples, diagrams) = (Redrawn::new(&mut self.graph, &bits), RefCell::new(diagrams));
         let mut leak = None;
@@ -162,31 +167,14 @@ impl Judge {
             }
             examples.draw(&mut self.graph, draw);
             diagrams.borrow_mut().probabilities = Default::default();
-            leak = self.among_examples(open, &|judge, group| {
-                diagrams.borrow_mut().means(&mut judge.graph, &edges, group)
-            });
+            let evaluate = |judge: &mut Judge, group| match &edges {
+                Some(edges) => diagrams.borrow_mut().means(&mut judge.graph, edges, group),
+                None => judge.summed(open, group),
+            };
+            leak = self.among_examples(open, &evaluate, false);
         }
         examples.restore(&mut self.graph);
         leak
-    }
-
-    /// Adds to the secrets that examples have shown to matter. Where nothing is known, any that occurs may.
-    fn attribute(&mut self, open: &Terms, shown: u64) -> u64 {
-        let candidates = self.secrets_in(open);
-        if candidates.count_ones() == 1 || candidates == shown {
-            return candidates;
-        }
-        // Later rounds rarely add a secret, but each path that public inputs choose may have its own.
-        if self.attributed != 0 && (self.assumed == Bit::ONE || candidates & !self.attributed == 0) {
-            return shown;
-        }
-        let open: Terms =
-            open.iter().map(|&(weight, bit)| (weight, self.graph.and(bit, self.assumed))).collect();
-        match self.mean(&open, self.share(16).min(self.within(1 << 20))) {
-            Ok(mean) => mean.changed_by(&mut self.graph, candidates),
-            Err(_) if shown != 0 => shown,
-            Err(_) => candidates,
-        }
     }
 
     /// With the inputs fixed, only masks remain, and algebra and diagrams reach further.
@@ -210,9 +198,10 @@ impl Judge {
                 terms.extend(self.probabilities(half.times(-1, 0), bias));
             }
             means.push((example, self.mean(&terms, deadline).ok()?.at(&mut self.graph, &[])));
-            if let Some(mut leak) = self.widest(&means, 0) {
-                leak.secrets = self.attribute(open, 0);
-                self.variables.equalise(&mut leak.inputs, self.secrets_in(open));
+            if let Some(mut leak) = self.widest(&means) {
+                let occurring = self.secrets_in(open.iter().map(|term| term.1));
+                leak.secrets = self.attribute(open, &occurring, Secrets::new());
+                self.variables.equalise(&mut leak.inputs, &occurring);
                 return Some(Verdict::Leaks(Box::new(leak)));
             }
         }
@@ -227,13 +216,67 @@ impl Judge {
         if difference <= self.negligible {
             return Err(if self.negligible > 0.0 { Doubt::Distribution } else { Doubt::Hard });
         }
-        let candidates = self.secrets_in(open);
-        let secrets = mean.changed_by(&mut self.graph, candidates);
+        let occurring = self.secrets_in(open.iter().map(|term| term.1));
+        let secrets = self.attribute(open, &occurring, Secrets::new());
         let sides = if means[0] > means[1] { [&ones[0], &ones[1]] } else { [&ones[1], &ones[0]] };
         Ok(Verdict::Leaks(Box::new(self.leak(
             sides.map(|ones| move |bit| ones.contains(&bit)),
             difference,
             secrets,
         ))))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::prover::counting::Weight;
+    use crate::prover::inputs::{Input, Role, Variables};
+
+    const TINY: Weight = Weight { numerator: 1, halvings: 60 };
+
+    /// The verdict on a sum over two secret bits.
+    fn refuted(sum: impl Fn(Bit, Bit) -> Terms) -> Verdict {
+        let secret = |column| Input {
+            role: Role::Secret,
+            bytes: 1,
+            shares: 1,
+            additive: false,
+            word: 8,
+            modulus: 2,
+            encoded: false,
+            encodings: Vec::new(),
+            pinned: None,
+            column,
+            map: vec![Some(0)],
+        };
+        let mut graph = Graph::default();
+        let variables = Variables::new(&mut graph, &[secret(0), secret(1)], 2, &vec![vec![0]; 2]);
+        let terms = sum(variables.row[0].bits()[0], variables.row[1].bits()[0]);
+        let mut judge = Judge::new(graph, variables, 0.0);
+        judge.deadline = 1 << 20;
+        judge.refute(terms).unwrap_or_else(Verdict::Undecided)
+    }
+
+    /// It is always `TINY`, but in floating point it is 0 where the bit is 1.
+    fn rounded(bit: Bit) -> Terms {
+        vec![(Weight::ONE, bit), (TINY, Bit::ONE), (Weight::ONE.times(-1, 0), bit)]
+    }
+
+    #[test]
+    fn rounding_is_no_leak() {
+        assert!(matches!(refuted(|x, _| rounded(x)), Verdict::Proved(_)));
+    }
+
+    #[test]
+    fn rounding_names_no_secret() {
+        let verdict = refuted(|x, y| [rounded(y), vec![(Weight::ONE.times(1, 20), x)]].concat());
+        assert!(matches!(verdict, Verdict::Leaks(leak) if leak.secrets == Secrets::from([0])));
+    }
+
+    #[test]
+    fn a_leak_as_small_as_rounding_is_found() {
+        let verdict = refuted(|x, _| vec![(TINY, x)]);
+        assert!(matches!(verdict, Verdict::Leaks(leak) if leak.difference == TINY.real()));
     }
 }

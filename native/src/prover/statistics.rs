@@ -6,10 +6,10 @@ use rustc_hash::FxHashMap;
 use super::counting::Weight;
 use super::elimination::Elimination;
 use super::graph::{Bit, Kind, Node};
-use super::inputs::by_group;
+use super::inputs::{Secrets, by_group};
 use super::judge::{Judge, Terms};
 use super::machine::Sample;
-use super::verdict::{Doubt, Rule, Verdict};
+use super::verdict::{Doubt, Leak, Rule, Verdict};
 use super::xor::cancel;
 use crate::program::{Measure, WIDEST};
 use crate::random::derive;
@@ -216,25 +216,32 @@ impl Judge {
     }
 
     fn distribution(&mut self, probes: &[&Probe]) -> Result<Verdict, Doubt> {
-        let mut verdict = Verdict::Proved(Rule::Counting);
+        let (mut found, mut doubt, mut suspects) = (None, None, Secrets::new());
         for part in self.parts(&probes.iter().map(|probe| probe.bits.clone()).collect_vec())? {
-            if self.jointly(&bits_of(&part)).is_none() {
-                match self.every_parity(&part) {
-                    Verdict::Proved(_) => {}
-                    leak @ Verdict::Leaks(_) => return Ok(leak),
-                    undecided => verdict = undecided,
-                }
+            if self.jointly(&bits_of(&part)).is_none()
+                && let Err((reason, secrets)) = self.every_parity(&part, &mut found)
+            {
+                doubt = Some(reason);
+                suspects.extend(secrets);
             }
         }
-        Ok(verdict)
+        let Some(mut leak) = found else { return doubt.map_or(Ok(Verdict::Proved(Rule::Counting)), Err) };
+        leak.secrets = &self.attributed | &suspects;
+        Ok(Verdict::Leaks(leak))
     }
 
     /// A distribution is independent of the secrets if the XOR of every choice of its bits is.
     /// The choice is made a public input, so that one mean covers them all.
-    fn every_parity(&mut self, part: &Labelled) -> Verdict {
+    ///
+    /// `found` keeps the first leak, and `attributed` the secrets of all. A doubt comes with the secrets that it is about.
+    fn every_parity(
+        &mut self,
+        part: &Labelled,
+        found: &mut Option<Box<Leak>>,
+    ) -> Result<(), (Doubt, Secrets)> {
         let mut elimination = Elimination::new(&bits_of(part));
         elimination.eliminate(&mut self.graph, self.deadline);
-        let probability = Weight::ONE.times(-1, 1);
+        let (probability, occurring) = (Weight::ONE.times(-1, 1), self.secrets_in(elimination.bits()));
         let mut chosen =
             (0..elimination.rows.len()).map(|row| (vec![row], elimination.rows[row].bit)).collect_vec();
         for [a, b] in (0..chosen.len().min(MOST_PAIRED)).array_combinations() {
@@ -249,22 +256,31 @@ impl Judge {
         }
         // Single rows and pairs come first, since they make the plainest counterexamples.
         chosen.push((Vec::new(), self.graph.xor_plainly(&products)));
-        let mut verdict = Verdict::Proved(Rule::Counting);
+        let mut doubt = None;
         for (mut rows, bit) in chosen {
-            verdict = self.judge(&vec![(probability, bit)]);
-            if let Verdict::Leaks(leak) = &mut verdict {
-                if rows.is_empty() {
-                    rows.extend(leak.parity.iter().map(|selected| selected.1));
-                }
-                let rows = rows.into_iter().map(|row| &elimination.rows[row]);
-                let mut origins =
-                    rows.flat_map(|row| row.added.iter().copied().chain([row.origin])).collect_vec();
-                cancel(&mut origins);
-                leak.parity = origins.into_iter().map(|origin| part[origin].0).collect();
+            if found.is_some() && occurring.is_subset(&self.attributed) {
                 break;
+            }
+            // The last choice covers the earlier ones, and so only its doubt stands.
+            doubt = None;
+            match self.judge(&vec![(probability, bit)]) {
+                Verdict::Proved(_) => {}
+                Verdict::Undecided(reason) => doubt = Some(reason),
+                Verdict::Leaks(mut leak) => {
+                    if rows.is_empty() {
+                        rows.extend(leak.parity.iter().map(|selected| selected.1));
+                    }
+                    let rows = rows.into_iter().map(|row| &elimination.rows[row]);
+                    let mut origins =
+                        rows.flat_map(|row| row.added.iter().copied().chain([row.origin])).collect_vec();
+                    cancel(&mut origins);
+                    leak.parity = origins.into_iter().map(|origin| part[origin].0).collect();
+                    self.attributed.extend(&leak.secrets);
+                    found.get_or_insert(leak);
+                }
             }
         }
         self.selectors.clear();
-        verdict
+        doubt.map_or(Ok(()), |doubt| Err((doubt, occurring)))
     }
 }

@@ -18,7 +18,7 @@ fn masks(graph: &Graph, bit: Bit) -> Vec<Bit> {
 /// The rows must be positive. Those that are a single mask already stay as they are.
 pub fn eliminate_sums(graph: &mut Graph, rows: &[Bit]) -> Elimination {
     let mut elimination = Elimination::new(rows);
-    elimination.peel(graph);
+    elimination.peel(graph, &[]);
     elimination.uniform.retain(|(row, _)| masks(graph, row.bit).len() > 1);
     let (sums, singles): (Vec<_>, Vec<_>) =
         elimination.rows.iter().cloned().partition(|row| masks(graph, row.bit).len() > 1);

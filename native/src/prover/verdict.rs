@@ -1,6 +1,6 @@
 //! What the prover can say of a probe, or of several.
 
-use super::inputs::Values;
+use super::inputs::{Secrets, Values};
 
 /// Why a statistic is independent of the secrets, from the simplest reason up.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -41,8 +41,8 @@ pub struct Leak {
     pub inputs: [Values; 2],
     /// The statistic for the first, less that for the second. Always positive.
     pub difference: f64,
-    /// One bit for each secret that changes the statistic.
-    pub secrets: u64,
+    /// Those that change the statistic, or are not proved not to.
+    pub secrets: Secrets,
     /// For the probing property: the bits whose XOR is the statistic, as (point, bit).
     pub parity: Vec<(usize, usize)>,
 }

@@ -152,8 +152,13 @@ impl<'a> Walk<'a> {
                 judge.statistic(&[&probe], probing)
             })
         });
-        if let Verdict::Leaks(leak) = &verdict {
-            self.proof.keep(&[point], leak);
+        match &verdict {
+            Verdict::Leaks(leak) => self.proof.keep(&[point], leak),
+            Verdict::Undecided(_) if self.has_forked || sample.when != Bit::ONE => {
+                let probe = self.judge.probe(sample);
+                self.proof.suspect(&[point], self.judge.secrets_behind(&[&probe]));
+            }
+            _ => {}
         }
         self.proof.note(point, verdict.status(), self.has_forked);
         verdict.status()

@@ -105,6 +105,7 @@ impl PyProof {
             .set_item("higher", proof.higher.map(|tally| (tally.proved, tally.leaking, tally.undecided)))?;
         fields.set_item("doubts", doubts.collect::<Vec<_>>())?;
         fields.set_item("stop", proof.stop.map(|(doubt, at)| (name(Status::Undecided(doubt)), at)))?;
+        fields.set_item("forks", proof.probes.values().any(|judged| judged.follows_fork))?;
         fields.set_item("paths", proof.paths)?;
         fields.set_item("cuts", proof.cuts)?;
         fields.set_item("steps", proof.work)?;
@@ -130,7 +131,7 @@ impl PyProof {
             )?;
             fields.set_item("inputs", &leak.inputs)?;
             fields.set_item("difference", leak.difference)?;
-            fields.set_item("secrets", leak.secrets)?;
+            fields.set_item("secrets", &leak.secrets)?;
             fields.set_item("parity", &leak.parity)?;
             Ok(fields)
         };

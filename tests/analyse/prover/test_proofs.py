@@ -63,6 +63,17 @@ def test_a_leak_on_the_path_of_one_public_input(tmp_path):
     assert (finding.site.location.line, finding.counterexample.first["p"]) == (4, "0df0feca")
 
 
+def test_the_test_names_the_secret_of_a_path_that_the_prover_cannot_follow(tmp_path):
+    body = [
+        "eor r4, r0, r1; tst r2, #1; beq 2f",
+        "tst r3, #1; beq 1f; nop; 1: eor r4, r8, r9",
+        "2: mov r5, r4",
+    ]
+    inputs = {**X_AND_P, "r": ("random", "r3"), "y": ("secret", "r8 r9")}
+    findings = run_lines(tmp_path, body, inputs, model="hw").findings
+    assert [finding.secrets for finding in findings if finding.site.location.line == 3] == [("x", "y")]
+
+
 def test_a_branch_on_the_secret_is_a_leak_and_ends_the_proof(tmp_path):
     report = prove_lines(tmp_path, ["cmp r0, r1", "beq 1f", "nop", "1: mov r4, r0"])
     assert (2, "control-flow") in found(report)

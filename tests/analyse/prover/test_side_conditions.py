@@ -227,6 +227,16 @@ CASES = {
         "eor r4, r0, r1; and r4, r4, r4, lsr #1; eor r5, r8, r9; and r6, r4, r5; and r7, r4, r5; "
         "cmp r2, #3; beq 1f; mov r6, r5; 1: cmp r2, #2; beq 2f; mov r7, r5; 2: mov r10, r6; mov r11, r7"
     ),
+    "a second secret in a later round": Case(
+        X + "eor r5, r8, r9; and r5, r3; and r5, r5, r2; mov r11, #2; "
+        "1: mov r6, r4; mov r4, r5; subs r11, #1; bne 1b"
+    ),
+    "a second secret where the probe is undecided": Case(
+        "eor r4, r8, r9; tst r2, #1; beq 1f; eor r4, r0, r1; 1: mov r5, r4", "Distribution", keys=MODULUS
+    ),
+    "a second secret in other bits of the word": Case(
+        "mov r4, r0; bfi r4, r1, #8, #2; bfi r4, r8, #16, #1; bfi r4, r9, #17, #1", probing=True
+    ),
     "a branch that fixes no bit": Case(X_BIT + "cmp r2, #0; beq 1f; and r5, r4, r2; bic r6, r4, r2; 1: nop"),
     "one arm cannot be followed": Case(ONE_ARM_STOPS, "Path"),
     "a switch on a public input": Case(
@@ -313,7 +323,7 @@ def test_a_case(simulator, name):
     case = CASES[name]
     counts = compare(simulator(name), case.order, case.probing, case.cuts, case.budget)
     assert {key.partition(": ")[2] for key in counts if ": " in key} == set(case.doubts.split())
-    assert not counts["leaks that omit a secret"]
+    assert not counts["leaks with a needless secret"]
     assert counts["cuts"] or not case.cuts or case.doubts == "Opaque"
 
 

@@ -123,7 +123,7 @@ def test_a_pinned_input_has_no_other_value(tmp_path):
 
 
 @pytest.mark.slow
-def test_the_right_one_of_66_secrets_is_named(tmp_path):
+def test_the_right_ones_of_66_secrets_are_named(tmp_path):
     inputs = [
         f'inputs.s{n} = {{ role = "secret", bytes = 1, shares = 2, at = "all+{2 * n}" }}' for n in range(66)
     ]
@@ -131,9 +131,14 @@ def test_the_right_one_of_66_secrets_is_named(tmp_path):
     body = [
         "ldr r0, =all; ldrb r1, [r0, #128]; ldrb r2, [r0, #129]",
         "eor r1, r2",
+        # Few traces find s63 equal to s65, and s1 equal to s2.
+        "ldrh r1, [r0, #126]; ldrh r2, [r0, #130]; ldrh r3, [r0, #2]; ldrh r4, [r0, #4]; "
+        "eor r1, r2; eor r3, r4; orr r1, r1, r3, lsl #16; and r5, r1, #0xff00ff; bic r1, r5; "
+        "cmp r5, r1, lsr #8; mrs r1, apsr; and r1, #1 << 30",
         ".rept 132; ldrb r1, [r0], #1; .endr",
     ]
     report = run_lines(
         tmp_path, body, {}, data=".globl all; all: .space 132", extra="\n".join(inputs), model="hw"
     )
-    assert [finding.secrets for finding in report.findings] == [("s64",)]
+    named = {(finding.site.location.line, finding.secrets) for finding in report.findings}
+    assert named == {(2, ("s64",)), (3, ("s1", "s2", "s63", "s65"))}
