@@ -44,7 +44,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def execute(arguments: argparse.Namespace) -> int:
     folder, json = arguments.output, arguments.json
     is_inside = json and json.resolve().parent == folder.resolve()
-    if is_inside and (json.name in (SCENARIO, ELF, DIFF) or json.suffix == ".s"):
+    is_above = json and folder.resolve().is_relative_to(json.resolve())
+    if is_above or (is_inside and (json.name in (SCENARIO, ELF, DIFF) or json.suffix == ".s")):
         raise LeaksimError(f"cannot write {json}: this command already uses it. Name another file.")
     if not is_inside or folder.exists():
         check_outputs(arguments, "json")

@@ -13,6 +13,8 @@ from pathlib import Path
 
 from leaksim.base.errors import LeaksimError
 from leaksim.base.options import DEFAULT_SEED, EngineName, OnProgress, Options, Progress
+from leaksim.baseline.waivers import covers
+from leaksim.results.records import Report
 from leaksim.rewriter import folder as output
 from leaksim.rewriter.check.concrete import check_equivalence
 from leaksim.rewriter.check.timing import balanced_addresses, check_balance
@@ -21,7 +23,7 @@ from leaksim.rewriter.judge import Judgement, carry_waivers, judged, judged_afre
 from leaksim.rewriter.notes import edits_of
 from leaksim.rewriter.outside import outside_of
 from leaksim.rewriter.places import check_places
-from leaksim.rewriter.program import Assembly
+from leaksim.rewriter.program import Assembly, without_lto
 from leaksim.rewriter.records import Repair
 from leaksim.rewriter.search.sweeps import Editor
 from leaksim.rewriter.writer import text_of
@@ -61,12 +63,24 @@ def repair(
     assert isinstance(scenario.firmware, Recipe)
     inputs = [*scenario.firmware.sources, *filter(None, [scenario.path])]
     output.check_folder(folder, (), inputs)
-    with tempfile.TemporaryDirectory(prefix="leaksim-") as work, output.staged(folder) as staging:
+    with tempfile.TemporaryDirectory(prefix="leaksim-") as work:
         progress = progress or (lambda _: None)
         progress(Progress("expanding", 0))
-        assembly = Assembly(build_of(scenario, scenario.firmware), Path(work))
-        output.check_folder(folder, [unit.name for unit in assembly.units], inputs)
-        return _Repairing(scenario, options, assembly, progress).into(staging, folder)
+        spec = build_of(scenario, scenario.firmware)
+        assembly = Assembly(without_lto(spec), Path(work))
+        names = [unit.name for unit in assembly.units]
+        output.check_folder(folder, names, inputs)
+        staging = Path(tempfile.mkdtemp(dir=work))
+        result = _Repairing(scenario, options, assembly, progress).into(staging, folder)
+        if spec != assembly.spec:
+            # The price counts from the build that the user has.
+            given = simulator_for(scenario, options)
+            report = judged(given, options, progress, scenario.waivers)
+            result = replace(result, before=Judgement(given, report, {}).figures())
+        # The user may have edited an earlier repair meanwhile.
+        output.check_folder(folder, names, inputs)
+        output.publish(staging, folder)
+        return result
 
 
 def _scenario_with_sources(target: str | Path) -> Scenario:
@@ -135,7 +149,7 @@ class _Repairing:
         )
         (staging / output.DIFF).write_text(diff, encoding="utf-8")
         shutil.copyfile(after.simulator.harness.setup.image.path, staging / output.ELF)
-        self._write_scenario(staging, folder, waivers)
+        self._write_scenario(staging, folder, waivers, after.report)
         edits = Counter(
             edit for unit in assembly.units for block in unit.blocks for edit in edits_of(block) if edit
         )
@@ -176,7 +190,9 @@ class _Repairing:
         after.note_leaks()
         return *carry_waivers(self._before, after), compared
 
-    def _write_scenario(self, staging: Path, folder: Path, waivers: list[dict[str, object]]) -> None:
+    def _write_scenario(
+        self, staging: Path, folder: Path, waivers: list[dict[str, object]], after: Report
+    ) -> None:
         scenario, model = self._scenario, self._before.simulator.model
         table = table_of(scenario, Flags())
         switches = {
@@ -187,13 +203,23 @@ class _Repairing:
         data = output.scenario_data(
             scenario, table, self._options, switches, self._assembly.paths_in(folder), folder
         )
+        # One that names an inlined function, say, has given way to those that were carried over.
+        lapsed = [
+            waiver
+            for waiver in scenario.waivers
+            if _covers_any(waiver, self._before.report) and not _covers_any(waiver, after)
+        ]
         kept = [
             dict(given.data)
             for given, waiver in zip(table.tables("waivers"), scenario.waivers, strict=True)
-            if _lasts(waiver)
+            if _lasts(waiver) and waiver not in lapsed
         ]
         data |= {"waivers": kept + waivers} if kept or waivers else {}
         output.write_scenario(staging, data, [unit.name for unit in self._assembly.units])
+
+
+def _covers_any(waiver: Waiver, report: Report) -> bool:
+    return any(covers(waiver, finding) for finding in report.waived)
 
 
 def _lasts(waiver: Waiver) -> bool:

@@ -6,6 +6,7 @@ function's returns lead to all its callers, and the ABI only stands in for unkno
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
@@ -66,6 +67,7 @@ class FlowGraph:
         for block in self.blocks:
             self._members[block.function].append(block)
         self._link(units)
+        self._freeze_computed_jumps(units)
         self.visible: dict[str, int] = {}
         """For each function that the scenario calls, the registers that its caller may rely on."""
         self._solve()
@@ -97,6 +99,14 @@ class FlowGraph:
                         is_function = target.function.name == form.target
                         target.function.frozen = target.function.frozen if is_function else COMPUTED_JUMP
 
+    def _freeze_computed_jumps(self, units: Sequence[Unit]) -> None:
+        """A distance between labels is a mere number in an object, unless the linker may change it."""
+        items = (item for unit in units for section in unit.sections for item in section)
+        relocated = {item.names for item in items if isinstance(item, Data) and " - " in item.text}
+        for block in filter(_jumps_by_a_distance, self.blocks):
+            if not any(self._names[other] & relocated for other in self._members[block.function]):
+                block.function.frozen = COMPUTED_JUMP
+
     def _labels(self, unit: Unit) -> dict[str, Block]:
         labels: dict[str, Block] = {}
         for section in unit.sections:
@@ -118,8 +128,13 @@ class FlowGraph:
         last = block.lines[-1].form
         goes_on = last.may_skip or last.flow in (Flow.NEXT, Flow.CALL, Flow.TRAP)
         found = [self.following[block]] if goes_on and block in self.following else []
-        if last.flow is Flow.JUMP and block in self._targets:
-            found.append(self._targets[block])
+        target = self._targets.get(block)
+        # In a long function, Armv6-M jumps with bl.
+        is_inner = (
+            target and target.function is block.function and target is not self._members[block.function][0]
+        )
+        if target and (last.flow is Flow.JUMP or is_inner):
+            found.append(target)
         elif last.flow is Flow.JUMP and last.target is None:
             found += self._members[block.function]
         return found
@@ -148,7 +163,9 @@ class FlowGraph:
             words = max(
                 (self._outside.result_words.get(name, 2) for name in names if name[:2] != ".L"), default=2
             )
-            return live | results[words]
+            # With -mlong-calls GCC calls through a register, yet counts on what the callee spares.
+            spared = ~(union(form.writes for form in forms) | NZCV) & EVERYTHING
+            return live | results[words] | spared * (entry in self._pointed_to)
         # An argument that is never written may still be the result.
         live |= usual_results
         if entry in self._pointed_to or (wanted and not self._outside.is_declared):
@@ -202,9 +219,11 @@ class FlowGraph:
             falls_off = (last.flow is Flow.NEXT or last.may_skip) and block not in self.following
             return EVERYTHING if falls_off else self._sp
         is_table = last.lifted[-1].kind is Kind.BRANCH and last.text.startswith(("tbb", "tbh"))
-        if last.target is None and not is_table and not block.function.is_compiled:
-            return EVERYTHING
         link = 1 << (registers.ARM_LR if self._sp == 1 << registers.ARM_SP else registers.RISCV_RA)
+        # Helpers that save registers link through another one, and those for a switch come back anywhere.
+        is_helper = last.flow is Flow.CALL and (not last.writes & link or block.function.frozen)
+        if is_helper or (last.target is None and not is_table and not block.function.is_compiled):
+            return EVERYTHING
         return self._sp if is_table else self._convention.arguments | self._sp | link
 
     def _propagate(self, always: Mapping[Block, int], after: Mapping[Block, Sequence[Block]]) -> None:
@@ -218,3 +237,20 @@ class FlowGraph:
                 live = block.live_out & ~writes[block] | uses[block]
                 changed |= live != live_in[block]
                 live_in[block] = live
+
+
+def _jumps_by_a_distance(block: Block) -> bool:
+    *earlier, last = (line.form for line in block.lines)
+    if last.flow is not Flow.JUMP or last.target is not None:
+        return False
+    if last.text.startswith(("tbb", "tbh")):
+        return "[pc" not in last.text
+    if last.spans:
+        return False
+    wanted = last.reads & ~NZCV
+    for form in reversed(earlier):
+        if form.writes & wanted:
+            if re.match(r"(sh.)?add|sub", form.text) and not form.target:
+                return True
+            wanted = wanted & ~form.writes | form.reads * (not form.spans) & ~NZCV
+    return False

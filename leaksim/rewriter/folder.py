@@ -6,8 +6,9 @@ import hashlib
 import re
 import secrets
 import shutil
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+import tempfile
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from leaksim.base.errors import LeaksimError
@@ -23,8 +24,13 @@ _DROPPED = ("elf", "expect", "matrix", "description", "waivers")
 
 def check_folder(folder: Path, names: Iterable[str], inputs: Iterable[Path]) -> None:
     """Fails before a long search, not after it."""
-    if folder.exists() and not folder.is_dir():
-        raise LeaksimError(f"cannot write to {folder}: it is a file. Name a folder.")
+    try:
+        near = _nearest(folder.resolve())
+        if not near.is_dir():
+            raise LeaksimError(f"cannot write to {folder}: {near.name} is a file. Name a folder.")
+        tempfile.TemporaryFile(dir=near).close()
+    except OSError as error:
+        raise LeaksimError(f"cannot write to {folder}: {error.strerror or error}.") from None
     replaceable = {(folder / name).resolve() for name in _earlier_files(folder)} - {
         path.resolve() for path in inputs
     }
@@ -49,29 +55,32 @@ def _digest(folder: Path, names: Sequence[str], scenario: str) -> str:
     return hashlib.sha256(b"\0".join(contents)).hexdigest()[:16]
 
 
-@contextmanager
-def staged(folder: Path) -> Iterator[Path]:
-    """Gives a hidden folder, whose files reach their place only if the block ends without an error."""
+def publish(staging: Path, folder: Path) -> None:
+    """The files first gather in a hidden folder, since only a move within one file system is atomic."""
     final = folder.resolve()
-    near = next(path for path in (final, *final.parents) if path.exists())
-    staging = near / f".{final.name[:64]}.{secrets.token_hex(4)}.partial"
+    hidden = _nearest(final) / f".{final.name[:64]}.{secrets.token_hex(4)}.partial"
     try:
-        staging.mkdir()
-        try:
-            yield staging
-            if not final.exists():
-                final.parent.mkdir(parents=True, exist_ok=True)
-                staging.rename(final)
-                return
-            stale = set(_earlier_files(final)) - {path.name for path in staging.iterdir()}
-            for path in sorted(staging.iterdir(), key=lambda path: path.name == SCENARIO):
-                path.replace(final / path.name)
-            for name in stale:
-                (final / name).unlink(missing_ok=True)
-        finally:
-            shutil.rmtree(staging, ignore_errors=True)
+        hidden.mkdir()
+        for path in staging.iterdir():
+            shutil.copyfile(path, hidden / path.name)
+        if not final.exists():
+            final.parent.mkdir(parents=True, exist_ok=True)
+            hidden.rename(final)
+            return
+        stale = set(_earlier_files(final)) - {path.name for path in hidden.iterdir()}
+        for path in sorted(hidden.iterdir(), key=lambda path: path.name == SCENARIO):
+            path.replace(final / path.name)
+        for name in stale:
+            (final / name).unlink(missing_ok=True)
     except OSError as error:
         raise LeaksimError(f"cannot write to {folder}: {error.strerror or error}.") from None
+    finally:
+        shutil.rmtree(hidden, ignore_errors=True)
+
+
+def _nearest(folder: Path) -> Path:
+    """The folder, or the first of its parents that exists."""
+    return next(path for path in (folder, *folder.parents) if path.exists())
 
 
 def scenario_data(

@@ -11,7 +11,7 @@ from leaksim.base.options import OnProgress, Options
 from leaksim.baseline.waivers import with_waivers
 from leaksim.pipeline.analysis import analyse
 from leaksim.results.records import Finding, Report
-from leaksim.rewriter.listing import Block, Line
+from leaksim.rewriter.listing import Block, Guard, Line
 from leaksim.rewriter.notes import place_of
 from leaksim.rewriter.records import Figures, Remaining
 from leaksim.rewriter.search.sweeps import LONGEST_GADGET, Leaking
@@ -39,13 +39,15 @@ class Judgement:
     def causes(self) -> list[Finding]:
         """The findings, without the transitions to and from a bare value."""
         findings = self.report.findings
-        bare = {finding.address for finding in findings if finding.value_leak}
+        values = [finding for finding in (*findings, *self.report.waived) if finding.value_leak]
+        bare, causes = {f.address for f in values}, {f.cause for f in values if f.cause}
         # It also leaks in each instruction that reads it, and in the one after that.
         bare |= {f.address for f in findings if any(site.address in bare for site in f.sources)}
         return [
             f
             for f in findings
-            if f.value_leak or bare.isdisjoint({f.address, *(s.address for s in f.sources)})
+            if f.value_leak
+            or (f.cause not in causes and bare.isdisjoint({f.address, *(s.address for s in f.sources)}))
         ]
 
     def places(self, findings: Iterable[Finding]) -> Leaking:
@@ -87,7 +89,7 @@ class Judgement:
         found, causes = [], set(map(id, self.causes))
         for finding in self.report.findings:
             block, line = self.lines.get(finding.address, (None, None))
-            reason = _reason(finding, block, id(finding) in causes, left_alone)
+            reason = _reason(finding, block, line and line.origin.guard, id(finding) in causes, left_alone)
             found.append(Remaining(finding, reason, (line and place_of(line.origin)) or None))
         return tuple(found)
 
@@ -118,8 +120,8 @@ def judged_afresh(
 
 def carry_waivers(before: Judgement, after: Judgement) -> tuple[Judgement, list[dict[str, object]]]:
     """A waiver may name a line of the original, so it is written anew for the findings that it stood for."""
-    reasons = {
-        (before.lines[f.address][1].origin, f.component, f.order): f.waiver
+    earlier = {
+        (before.lines[f.address][1].origin, f.component, f.order): f
         for f in before.report.waived
         if f.address in before.lines
     }
@@ -127,10 +129,12 @@ def carry_waivers(before: Judgement, after: Judgement) -> tuple[Judgement, list[
     waivers: list[dict[str, object]] = []
     for finding in after.report.findings:
         origin = after.lines[finding.address][1].origin if finding.address in after.lines else None
-        if origin and (reason := reasons.get((origin, finding.component, finding.order))):
-            waived.append(replace(finding, waiver=reason))
+        old = earlier.get((origin, finding.component, finding.order)) if origin else None
+        if old and {*finding.secrets} <= {*old.secrets}:
+            waived.append(replace(finding, waiver=old.waiver))
             place = {"file": Path(finding.site.location.file or "").name, "line": finding.site.location.line}
-            waivers.append({"reason": reason, **place, "component": finding.component})
+            leak = {"component": finding.component, "order": finding.order, "secrets": [*old.secrets]}
+            waivers.append({"reason": old.waiver, **place, **leak})
     left = tuple(
         f for f in after.report.findings if all(f is not w and replace(w, waiver=None) != f for w in waived)
     )
@@ -139,7 +143,9 @@ def carry_waivers(before: Judgement, after: Judgement) -> tuple[Judgement, list[
     ), waivers
 
 
-def _reason(finding: Finding, block: Block | None, is_cause: bool, left_alone: Mapping[Path, str]) -> str:
+def _reason(
+    finding: Finding, block: Block | None, guard: Guard | None, is_cause: bool, left_alone: Mapping[Path, str]
+) -> str:
     if finding.component == CONTROL_FLOW:
         return "a secret decides what runs, which only another algorithm can change"
     if block is None:
@@ -148,11 +154,17 @@ def _reason(finding: Finding, block: Block | None, is_cause: bool, left_alone: M
     if block.function.frozen:
         return f"{block.function.name} could not be edited: {block.function.frozen}"
     if finding.value_leak:
-        return "the value itself depends on a secret, and no other order of its terms avoids that. Mask it"
+        barrier = '. If the source does, keep the compiler off each masked term with asm("" : "+r"(term))'
+        bare = "the value itself depends on a secret, in each order of its terms that was tried. Mask it"
+        return bare + barrier * block.function.is_compiled
     if not is_cause:
         return "it follows from a value that depends on a secret by itself. Mask that one"
     if block.is_timed:
         return "an added instruction would upset the balance of a branch on data. Compute without that branch"
+    if guard:
+        return guard.value
     if finding.order > 1:
         return f"{finding.order} values together reveal a secret. Add shares or fresh masks"
-    return "no edit keeps the values apart: they meet within one instruction, or one is poorly masked"
+    return (
+        "no edit that was tried keeps the values apart. They may meet in one instruction, or be poorly masked"
+    )

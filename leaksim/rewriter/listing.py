@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from enum import Enum
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
@@ -76,6 +77,15 @@ class Function:
     """The registers that its original code reads or writes."""
 
 
+class Guard(Enum):
+    """Why a statement may gain no access to memory."""
+
+    EXCLUSIVE = "an access between an exclusive load and its store could make that store fail for ever"
+    CONDITIONAL = (
+        "another conditional access would make the time depend on data. Compute without that condition"
+    )
+
+
 @dataclass(eq=False, slots=True)
 class Statement:
     """An instruction of the original program."""
@@ -91,6 +101,7 @@ class Statement:
     location: Location | None = None
     leaks: list[str] = field(default_factory=list)
     """The components that leaked here before the repair."""
+    guard: Guard | None = None
 
 
 class Line(NamedTuple):
@@ -100,6 +111,15 @@ class Line(NamedTuple):
     added: bool = False
     clears: str = ""
     """The components that would leak without it."""
+
+    @property
+    def is_forbidden(self) -> bool:
+        """Whether it is an access that the guard of its origin rules out."""
+        form, origin = self.form, self.origin
+        if origin.guard is None or (origin.guard is Guard.CONDITIONAL and not form.may_skip):
+            return False
+        own, original = (sum(len(i.accesses) for i in each.lifted) for each in (form, origin.form))
+        return own > 0 and (self.added or own != original)
 
 
 @dataclass(eq=False, slots=True)

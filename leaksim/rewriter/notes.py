@@ -13,7 +13,7 @@ def place_of(statement: Statement) -> str:
     location = statement.location
     if location is None or location.file is None:
         return ""
-    return f"{PurePath(location.file).name}:{location.line}"
+    return PurePath(location.file).name + f":{location.line}" * bool(location.line)
 
 
 def edits_of(block: Block) -> list[str | None]:

@@ -26,7 +26,8 @@ def check_places(scenario: Scenario, image: Image, statements: Sequence[Statemen
                 f"{pointer.where}: the compiler has inlined {pointer.name}, and repaired assembly cannot say "
                 "where. Give it __attribute__((noinline)), or name its caller."
             )
-    others = (*window.stops, *(call.entry for call in scenario.calls), *(stub.at for stub in scenario.stubs))
+    others = [*window.stops, *(call.entry for call in scenario.calls), *(stub.at for stub in scenario.stubs)]
+    others += [snapshot.when for snapshot in scenario.snapshots]
     for pointer in (mark for mark in (*openers, *others) if isinstance(mark, Pointer)):
         try:
             address = names.code(pointer) & ~1

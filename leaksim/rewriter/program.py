@@ -27,14 +27,18 @@ from leaksim.target.toolchain.spec import Build
 _MOST_ATTEMPTS = 24
 
 
+def without_lto(spec: Build) -> Build:
+    """So that each source has assembly of its own, which no later link-time optimisation can touch."""
+
+    def others(words: Sequence[str]) -> tuple[str, ...]:
+        return tuple(word for word in words if not word.startswith("-flto"))
+
+    return replace(spec, flags=others(spec.flags), compiler=spec.compiler and others(spec.compiler))
+
+
 class Assembly:
     def __init__(self, spec: Build, work: Path) -> None:
         """Raises `LeaksimError` unless the assembly gives the code that the sources give."""
-        if any(flag.startswith("-flto") for flag in (*spec.flags, *(spec.compiler or ()))):
-            raise LeaksimError(
-                "with -flto the linker makes the code, so there is no assembly to repair. "
-                "Build these sources without it."
-            )
         self.spec, self._work, self._spelling = spec, work, Spelling()
         self.units: list[Unit] = []
         self.sources: list[Unit | Path] = []
@@ -47,6 +51,9 @@ class Assembly:
         self.original = load_image(elf, core=spec.core, keep=spec.keep)
         for source, compiled in objects.items():
             self._add(source, compiled)
+        if not any(True for unit in self.units for _ in unit.blocks):
+            reasons = "".join(f" {source.name}: {why}." for source, why in self.left_alone.items())
+            raise LeaksimError(f"none of the sources gives code that can be edited.{reasons}")
         self.statements = [s for unit in self.units for block in unit.blocks for s in block.statements]
         for number, statement in enumerate(self.statements):
             statement.number = number
@@ -60,7 +67,7 @@ class Assembly:
         )
         try:
             if source.suffix not in SOURCE_SUFFIXES:
-                raise NotExpandable("it is no source")
+                raise NotExpandable("it is prebuilt. Give its source")
             self.units.append(expand(compiled, source, name, self.spec.core, self.spec.keep))
             self.sources.append(self.units[-1])
         except NotExpandable as error:

@@ -77,6 +77,9 @@ def _verdict(repair: Repair) -> Text:
         return Text(printable(f"INCONCLUSIVE under {report.model}."), "bold yellow")
     tested = f"tested on {report.traces:,} new traces"
     how = f"proved in part, and {tested}" if report.proof and report.proof.proved else tested
+    accepted = len(report.waived) + len(report.declassified)
+    apart = f", apart from {counted(accepted, 'waived or released finding')}" * bool(accepted)
     return Text(
-        printable(f"CLEAN under {report.model}: {'proved' if repair.is_proved else how}."), "bold green"
+        printable(f"CLEAN under {report.model}{apart}: {'proved' if repair.is_proved else how}."),
+        "bold green",
     )

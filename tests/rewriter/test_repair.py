@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import tomllib
 
 import pytest
 from support.firmware import gcc_for
@@ -125,6 +126,8 @@ def fails_and_writes_nothing(scenario, error, message=None, **options):
 def test_an_interrupt_leaves_nothing(tmp_path):
     def interrupt(progress):
         if progress.stage.startswith("round 1: order"):
+            # A signal that cannot be caught would leave what is there now.
+            assert {path.name for path in tmp_path.iterdir()} == {"f.S", "f.toml"}
             raise KeyboardInterrupt
 
     fails_and_writes_nothing(write_sources(tmp_path, SWAP, X), KeyboardInterrupt, progress=interrupt)
@@ -162,3 +165,42 @@ def test_a_window_on_an_inlined_function_is_refused(tmp_path):
     scenario = write_program(tmp_path, 1, "cortex-m4")
     scenario.write_text(f'{scenario.read_text()}window.function = "fresh"\n')
     fails_and_writes_nothing(scenario, leaksim.LeaksimError, "has inlined fresh")
+
+
+def test_a_snapshot_at_an_offset_is_refused(tmp_path):
+    extra = 'snapshots.s = { when = "f+6", bytes = 4, shares = 2, at = ["r0", "r1"] }'
+    fails_and_writes_nothing(write_sources(tmp_path, SWAP, X, extra=extra), leaksim.LeaksimError, "a label")
+
+
+def write_c(folder, text, extra="", flags="[]"):
+    (folder / "f.c").write_text(f"typedef unsigned word;\n{text}")
+    (folder / "f.toml").write_text(
+        'entry = "f"\nargs = ["z", "x"]\n'
+        f'build = {{ sources = ["f.c"], core = "cortex-m4", flags = {flags} }}\n'
+        f'inputs.x = {{ role = "secret", bytes = 4, shares = 2 }}\nbuffers.z = 12\n{extra}'
+    )
+    return folder / "f.toml"
+
+
+def test_link_time_optimisation_gives_way_to_assembly(tmp_path):
+    text = "void f(word *z, word *x) { z[0] = ~x[0], z[1] = x[1]; }"
+    assert repaired(write_c(tmp_path, text, flags='["-flto"]'), results=0).is_proved
+
+
+def test_sources_that_cannot_be_expanded_are_named(tmp_path):
+    scenario = write_c(tmp_path, "__thread word t; void f(word *z, word *x) { z[0] = x[0], t = x[1]; }")
+    fails_and_writes_nothing(scenario, leaksim.LeaksimError, r"f\.c: .* local to a thread")
+
+
+def test_a_waiver_for_an_inlined_function_is_replaced_by_narrow_ones(tmp_path):
+    text = (
+        "static void bare(word *z, word *x) { z[2] = x[0] ^ x[1]; }\nvoid f(word *z, word *x) { bare(z, x); }"
+    )
+    scenario = write_c(tmp_path, text, 'waivers = [{ reason = "released", function = "bare" }]')
+    folder = leaksim.repair(scenario, tmp_path / "out", **QUICK).folder
+    waived = len(leaksim.run(scenario, **QUICK).waived)
+    waivers = tomllib.loads((folder / "scenario.toml").read_text())["waivers"]
+    assert all(
+        (waiver["file"], waiver["order"], waiver["secrets"]) == ("f.s", 1, ["x"]) for waiver in waivers
+    )
+    assert len(leaksim.run(folder / "scenario.toml", **QUICK).waived) == waived

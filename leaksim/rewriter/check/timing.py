@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from leaksim.analyse.stats.classes import input_classes
 from leaksim.base.errors import LeaksimError
 from leaksim.simulate.execute.simulator import Simulator
-from leaksim.simulate.harness.inputs import Group
+from leaksim.simulate.harness.harness import Harness
+from leaksim.simulate.harness.inputs import Batch, Group
 
 _TRACES, _FEWEST_TRACES, _STEPS = 32, 6, 100_000
 _KEY = 0x71AE
@@ -32,12 +33,14 @@ def check_balance(repaired: Simulator, seed: int) -> None:
         )
 
 
+def with_the_same_publics(harness: Harness, seed: int) -> Batch:
+    return harness.draw(Group(_KEY + seed, input_classes(harness.scenario, seed)[-1].publics), 0, _TRACES)
+
+
 def _paths(simulator: Simulator, seed: int) -> set[tuple[int, ...]]:
-    """For the same public inputs."""
-    harness, paths = simulator.harness, set()
-    group = Group(_KEY + seed, input_classes(harness.scenario, seed)[-1].publics)
+    paths = set()
     with simulator.borrowed() as worker:
-        for n, row in enumerate(harness.draw(group, 0, _TRACES).rows, 1):
+        for n, row in enumerate(with_the_same_publics(simulator.harness, seed).rows, 1):
             paths.add(path := tuple(worker.path(row).addresses))
             if n >= _FEWEST_TRACES and n * len(path) > _STEPS:
                 break

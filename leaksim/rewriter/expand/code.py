@@ -14,7 +14,10 @@ from leaksim.target.lift.lifter import lifter_for
 
 BASE = 0x1000_0000
 """Where a section is taken to lie while it is read."""
-COMPUTED_JUMP = "it computes addresses in its own code, so no instruction may move"
+COMPUTED_JUMP = (
+    "it computes addresses in its own code, so no instruction may move. "
+    "In C, build with -fno-jump-tables and without -fPIC"
+)
 
 
 class Piece(NamedTuple):

@@ -102,11 +102,10 @@ def substituted(
     line = lines[position]
     if not forms or any(form.writes & ~line.form.writes & NZCV & live[position + 1] for form in forms):
         return None
-    return [
-        *lines[:position],
-        *(Line(form, line.origin, line.added or adds) for form in forms),
-        *lines[position + 1 :],
-    ]
+    new = [Line(form, line.origin, line.added or adds) for form in forms]
+    return (
+        None if any(each.is_forbidden for each in new) else [*lines[:position], *new, *lines[position + 1 :]]
+    )
 
 
 def split(lines: Lines, live: Sequence[int], position: int, isa: Isa) -> Lines | None:

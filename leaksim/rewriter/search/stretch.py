@@ -236,8 +236,9 @@ class StretchSearch:
                 for form in map(self._isa.idle, texts, conditions)
                 if form and not form.writes & (kept if form.may_skip else live)
             ]
-            if len(forms) == len(texts):
-                yield [*lines[:at], *(Line(form, victim.origin, True) for form in forms), *lines[at:]]
+            added = [Line(form, victim.origin, True) for form in forms]
+            if len(forms) == len(texts) and not any(line.is_forbidden for line in added):
+                yield [*lines[:at], *added, *lines[at:]]
 
     def _best_way_around(self, start: Candidate, position: int) -> Candidate | None:
         """For a leak that nothing in front of it clears."""

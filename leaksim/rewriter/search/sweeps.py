@@ -10,6 +10,7 @@ from typing import TypeAlias
 
 from leaksim.rewriter.check.symbolic import computes_the_same
 from leaksim.rewriter.flow import FlowGraph
+from leaksim.rewriter.guards import guard_accesses, treat_as_device
 from leaksim.rewriter.isa.arm import ArmIsa
 from leaksim.rewriter.isa.base import Isa
 from leaksim.rewriter.isa.riscv import RiscvIsa, widened
@@ -38,15 +39,20 @@ _COLD, _WARM, _HOT = 0.02, 0.2, 0.3
 """By how many instructions a step may typically make things worse."""
 
 
+def _is_sound(old: Sequence[Line], new: Sequence[Line], live_out: int, isa: Isa) -> bool:
+    return not any(line.is_forbidden for line in new) and computes_the_same(old, new, live_out, isa)
+
+
 class Editor:
     def __init__(
         self, simulator: Simulator, assembly: Assembly, graph: FlowGraph, order: int, seed: int
     ) -> None:
+        guard_accesses(simulator, graph, seed)
         paths = distinct_paths(simulator, seed)
         core, entry = simulator.harness.setup.image.core, simulator.harness.call_plan.calls[-1].target & ~3
         reserved = reserved_by(assembly)
         self._isas: dict[bool, Isa] = {}
-        for thumb in {block.function.thumb for block in graph.blocks} or {False}:
+        for thumb in {block.function.thumb for block in graph.blocks}:
             self._isas[thumb] = (
                 ArmIsa(core, entry, thumb, reserved) if core.is_arm else RiscvIsa(core, entry, reserved)
             )
@@ -63,9 +69,7 @@ class Editor:
         self._sweeps = 0
         self._cut()
         for line in self._trials.survey():
-            form = line.form
-            form.volatile, form.plain = True, ""
-            form.pinned |= any(span.store for span in form.spans)
+            treat_as_device(line.form)
 
     def _add_pads(self, units: Sequence[Unit], ran: set[int]) -> dict[Block, Block]:
         """An empty block after each branch in whose shadow the model looks."""
@@ -154,7 +158,7 @@ class Editor:
                     best = search.cleared(best, position, name)
                 else:
                     best = search.rephrased(best, position)
-            if computes_the_same(stretch.lines, best.lines, live_out, isa):
+            if _is_sound(stretch.lines, best.lines, live_out, isa):
                 self._trials.adopt(stretch, best.lines)
         if unseen:
             self._cut()
@@ -233,7 +237,7 @@ class Editor:
         def is_proved(new: Candidate) -> bool:
             if stretch.block.is_timed and self._prices.cycles(new.lines) != self._prices.cycles(start.lines):
                 return False
-            return computes_the_same(stretch.lines, new.lines, live_out, isa)
+            return _is_sound(stretch.lines, new.lines, live_out, isa)
 
         def plainer() -> Iterator[Candidate]:
             """One step that cannot be proved spoils a version, so these take fewer kinds of step."""
