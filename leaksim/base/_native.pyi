@@ -86,6 +86,10 @@ class Target:
         cancel: Cancel,
     ) -> None: ...
 
+class KeySet:
+    def __init__(self, keys: NDArray[np.uint64]) -> None: ...
+    def has(self, keys: NDArray[np.uint64]) -> NDArray[np.bool_]: ...
+
 class Tally:
     """Sums of two groups. A statistic is a probe or, after `combine`, a combination of probes."""
 
@@ -104,7 +108,7 @@ class Tally:
     def retire_below(self, bound: float, enough: int, share: float) -> None:
         """Stops summing what has `enough` samples and a |t| below the bound, after a share of the traces."""
 
-    def retire_probes(self, keys: NDArray[np.uint64], enough: int, share: float) -> None: ...
+    def retire_probes(self, keys: KeySet, enough: int, share: float) -> None: ...
     def stop_at_variation(self, traces: int) -> None:
         """Until the next reset, a trace may end, without outputs, as soon as some probe has varied.
 
@@ -123,6 +127,9 @@ class Tally:
     def summary(self, enough: int) -> dict[str, Any]: ...
     def hits(self, threshold: float) -> _Words:
         """The numbers of the statistics whose |z| is above the threshold."""
+
+    def strongest(self, numbers: _Words, count: int) -> _Words:
+        """Of the probes that differ only in their visit, keeps so many with the largest |t|."""
 
     def scores(self, numbers: _Words) -> NDArray[np.float64]:
         """[statistic, (t, z, first mean, second mean)]; zeros where a group has too few samples."""
@@ -151,12 +158,18 @@ class Engine:
         rows: _Words,
         beats: Callable[[int], Sequence[tuple[float, int, int]]],
         timing: Callable[[int], tuple[int, int, int]],
-        with_samples: bool,
+        width: int | None,
         padding: int,
     ) -> tuple[_Words, dict[str, Any]]:
         """The output rows, and the fields of `Cycles`. native/src/power.rs says what the functions give."""
 
-    def columns(self, rows: _Words, steps: Sequence[int], probes: Sequence[int] | None) -> dict[str, Any]:
+    def columns(
+        self,
+        rows: _Words,
+        steps: Sequence[int],
+        probes: Sequence[int] | None,
+        events: Sequence[tuple[int, int]] | None,
+    ) -> dict[str, Any]:
         """The fields of a `Replay`."""
 
     def memory_after(self, start: int, row: Sequence[int]) -> list[bytes]: ...

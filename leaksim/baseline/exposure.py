@@ -22,6 +22,9 @@ from leaksim.simulate.execute.replay import Replay, path_of, replay
 from leaksim.simulate.execute.simulator import Simulator
 from leaksim.simulate.leak.model import CONTROL_FLOW
 
+_Events = Sequence[tuple[int, int]] | None
+"""Addresses and numbers of events, or None for all."""
+
 _TRACES = 64
 """In a group: a column of them fills one key."""
 _VISITS = (32, 256, 8192)
@@ -40,7 +43,8 @@ def measured(findings: Sequence[Finding], simulator: Simulator) -> list[Finding]
     try:
         counter = _BitCounter(simulator, input_class)
         addresses = {index: _addresses(finding) for index, finding in enumerate(findings)}
-        bare = counter.count(simulator, addresses, lambda changes, index: changes.of(findings[index]))
+        events = _events(simulator, findings)
+        bare = counter.count(simulator, addresses, lambda changes, n: changes.of(findings[n]), events)
         observer, places = operand_observer(findings, simulator, counter.path)
         met = counter.count(observer, places, lambda changes, index: changes.at(places[index][0]))
         counts = {n: Exposure(*bare.get(n, (0, 0)), None, met.get(n, (0, 0))[0]) for n in addresses}
@@ -57,6 +61,19 @@ def _addresses(finding: Finding) -> list[int]:
     return [*(probe.address for probe in finding.witness.probes), *others]
 
 
+def _events(simulator: Simulator, findings: Sequence[Finding]) -> _Events:
+    """Those that the findings need. A higher order may need any."""
+    if any(finding.order > 1 for finding in findings):
+        return None
+    return [
+        (probe.address, number)
+        for finding in findings
+        for probe in finding.witness.probes
+        for number, event in enumerate(simulator.program.bound[probe.address].events)
+        if event.component.name == finding.component
+    ]
+
+
 class _BitCounter:
     def __init__(self, simulator: Simulator, input_class: InputClass) -> None:
         groups = (input_class.fixed("exposure"), input_class.random("exposure"))
@@ -68,13 +85,17 @@ class _BitCounter:
         self._steps = dict(zip(addresses.tolist(), np.split(self.path.keys[order], starts[1:]), strict=False))
 
     def count(
-        self, simulator: Simulator, places: Mapping[int, Sequence[int]], words_of: _WordsOf
+        self,
+        simulator: Simulator,
+        places: Mapping[int, Sequence[int]],
+        words_of: _WordsOf,
+        events: _Events = None,
     ) -> dict[int, tuple[int, int]]:
         """The different unmasked bits at each finding's addresses, and the most in one occurrence."""
         counts = {}
         for visits in _VISITS:
             growing = {}
-            for index, samples in self._samples(simulator, places, words_of, visits):
+            for index, samples in self._samples(simulator, places, words_of, events, visits):
                 columns = _unmasked_columns(samples)
                 early, every = ({*c.ravel().tolist()} - {0} for c in (columns[: len(columns) // 2], columns))
                 counts[index] = min(len(every), self._secret_bits), int(np.count_nonzero(columns, 1).max())
@@ -85,7 +106,12 @@ class _BitCounter:
         return counts
 
     def _samples(
-        self, simulator: Simulator, places: Mapping[int, Sequence[int]], words_of: _WordsOf, visits: int
+        self,
+        simulator: Simulator,
+        places: Mapping[int, Sequence[int]],
+        words_of: _WordsOf,
+        events: _Events,
+        visits: int,
     ) -> Iterator[tuple[int, Words]]:
         """[occurrence, word, trace] of each finding, in the fixed and the random group."""
         # Each replay runs the whole trace, so a long one gets few.
@@ -97,7 +123,7 @@ class _BitCounter:
             for address in filter(self._steps.__contains__, addresses):
                 steps.update(_some(self._steps[address], visits))
             if len(steps) >= at_once or number == len(places):
-                changes = _Changes(simulator, replay(simulator, self._rows, steps))
+                changes = _Changes(simulator, replay(simulator, self._rows, steps, events=events))
                 yield from ((n, words) for n in waiting if len(words := words_of(changes, n)))
                 waiting, steps = [], set()
 

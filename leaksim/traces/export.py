@@ -98,21 +98,19 @@ class Exporter:
         self._has_many_paths = len({steps.addresses.tobytes() for steps in self._pilot}) > 1
 
     def measure(self, worker: Worker, numbers: range) -> Columns:
-        if not self._has_many_paths:
+        # A file that lacks some of the pilot's traces may have only one path after all.
+        if not self._has_many_paths or numbers.stop < _PILOT_TRACES:
             return self._columns(self._record(worker, numbers)[1])
         cycles, signal = self._cycles(worker, numbers, None)[1], self._synthesiser.signal
-        is_common = not signal.jitter and (cycles.addresses == cycles.addresses[0]).all()
-        return Columns(
-            cycles.addresses.shape[1] * signal.samples_per_cycle + signal.jitter,
-            np.repeat(cycles.addresses[0], signal.samples_per_cycle) if is_common else None,
-            frozenset(cycles.visited),
-        )
+        width = cycles.longest * signal.samples_per_cycle + signal.jitter
+        return Columns(width, None, frozenset(cycles.visited))
 
     def chunk(self, worker: Worker, numbers: range, columns: Columns) -> Arrays | None:
         """None if these traces do not fit the columns, which cannot happen once all have been measured."""
         synthesiser, width = self._synthesiser, columns.width
         if self._has_many_paths and columns.address is None:
-            arrays, cycles = self._cycles(worker, numbers, synthesiser.weights)
+            longest = (width - synthesiser.signal.jitter) // synthesiser.signal.samples_per_cycle
+            arrays, cycles = self._cycles(worker, numbers, longest)
             traces, arrays[layout.ADDRESS] = synthesiser.of_cycles(cycles, numbers.start, width, self._scale)
             return {layout.TRACES: traces, **arrays}
         arrays, paths = self._record(worker, numbers)
@@ -174,10 +172,10 @@ class Exporter:
         return replay_arrays(harness, drawn, outputs), paths
 
     def _cycles(
-        self, worker: Worker, numbers: range, weights: dict[str, float] | None
+        self, worker: Worker, numbers: range, width: int | None
     ) -> tuple[dict[str, NDArray[Any]], Cycles]:
         harness, drawn = self._simulator.harness, self._schedule.draw(numbers.start, len(numbers))
-        outputs, cycles = self._stepper.cycles(worker, drawn.batch, weights)
+        outputs, cycles = self._stepper.cycles(worker, drawn.batch, self._synthesiser.weights, width)
         harness.verify(drawn.batch, outputs)
         return replay_arrays(harness, drawn, outputs), cycles
 

@@ -101,8 +101,9 @@ class Steps:
 
 @dataclass(frozen=True, slots=True)
 class Cycles:
-    """Traces of any paths, padded to the longest."""
+    """Traces of any paths, padded to one width."""
 
+    longest: int
     addresses: NDArray[np.uint32]
     power: NDArray[np.float32]
     """[trace, cycle]"""
@@ -131,22 +132,22 @@ class Stepper:
         runs = recording.runs if first is None else _beginnings(recording.runs, first)
         return recording.outputs, [steps for run in runs for steps in self._steps(run)]
 
-    def cycles(self, worker: Worker, batch: Batch, weights: dict[str, float] | None) -> tuple[Words, Cycles]:
+    def cycles(
+        self, worker: Worker, batch: Batch, weights: dict[str, float], width: int | None
+    ) -> tuple[Words, Cycles]:
         """As `record` and `Steps.by_cycle`, at a cost that does not grow with the number of paths.
 
-        Without weights it gives no power.
+        Without a width it only measures the traces.
         """
 
         def beats(address: int) -> list[tuple[float, int, int]]:
             return [
-                ((weights or {}).get(self._components[number], 0), beat, int(self._delays[number]))
+                (weights.get(self._components[number], 0), beat, int(self._delays[number]))
                 for number, beat in self._events_of(address)[:-1].tolist()
             ]
 
         with worker.simulator.explaining_faults():
-            outputs, fields = worker.engine.power(
-                batch.rows, beats, self._timing_of, weights is not None, PADDING
-            )
+            outputs, fields = worker.engine.power(batch.rows, beats, self._timing_of, width, PADDING)
         return outputs, Cycles(**fields)
 
     def _steps(self, run: PathSamples) -> Iterator[Steps]:

@@ -100,7 +100,9 @@ class Synthesiser:
     def of_cycles(
         self, cycles: Cycles, first: int, width: int, scale: float | None
     ) -> tuple[NDArray[Any], NDArray[np.uint32]]:
-        """As `traces` and `addresses`."""
+        """As `traces` and `addresses`. It uses up the arrays of `cycles`."""
+        if cycles.power.shape[1] == width:
+            return self._finished(cycles.power, first, scale), cycles.addresses
         traces = np.zeros((len(cycles.power), width), np.float32)
         self._shape(traces, slice(None), cycles.power)
         addresses, per_cycle = np.full(traces.shape, PADDING, np.uint32), self.signal.samples_per_cycle

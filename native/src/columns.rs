@@ -28,6 +28,8 @@ pub struct Columns {
     steps: FxHashMap<u64, Vec<u32>>,
     /// The keys of the probes to keep, if not all.
     wanted: Option<FxHashSet<u64>>,
+    /// Likewise their addresses and events.
+    events: Option<FxHashSet<(u32, u32)>>,
     columns: IndexMap<u64, Column, FxBuildHasher>,
     /// For the step of each decision: the steps that came soon after it, in any trace.
     pub detours: FxHashMap<u64, FxHashSet<u64>>,
@@ -39,10 +41,15 @@ pub struct Columns {
 }
 
 impl Columns {
-    pub fn new(traces: usize, steps: &[u64], wanted: Option<FxHashSet<u64>>) -> Self {
+    pub fn new(
+        traces: usize,
+        steps: &[u64],
+        wanted: Option<FxHashSet<u64>>,
+        events: Option<FxHashSet<(u32, u32)>>,
+    ) -> Self {
         let steps = steps.iter().map(|&key| (key, Vec::new())).collect();
         let (columns, detours, recent, rows, current) = Default::default();
-        Columns { traces, steps, wanted, columns, detours, recent, rows, current }
+        Columns { traces, steps, wanted, events, columns, detours, recent, rows, current }
     }
 
     /// Returns whether the probe is wanted.
@@ -55,7 +62,9 @@ impl Columns {
     ) -> bool {
         let ((step, address, _), event, traces) = (self.current, event as u32, self.traces);
         let key = probe_key(step, event, source);
-        if self.wanted.as_ref().is_some_and(|wanted| !wanted.contains(&key)) {
+        if self.wanted.as_ref().is_some_and(|wanted| !wanted.contains(&key))
+            || self.events.as_ref().is_some_and(|events| !events.contains(&(address, event)))
+        {
             return false;
         }
         let column = self.columns.entry(key).or_insert_with(|| {

@@ -5,7 +5,7 @@
 use rustc_hash::FxHashMap;
 
 use crate::error::HostError;
-use crate::lanes::{Mask, Row, Samples, Sink, Step};
+use crate::lanes::{LANES, Labels, Mask, Row, Samples, Sink, Step, filled, spread};
 
 /// Of an event: its weight, the cycle of its step in which it happens, and the delay of its component.
 pub type Beat = (f32, isize, isize);
@@ -18,21 +18,28 @@ pub trait Schedule {
     fn timing(&self, addresses: u64) -> Result<Timing, HostError>;
 }
 
-#[derive(Clone, Default)]
-pub struct Trace {
-    /// By cycle.
+/// A row for each trace, and a column for each cycle.
+pub struct Sheet {
+    pub width: usize,
     pub addresses: Vec<u32>,
     pub power: Vec<f32>,
+    padding: u32,
 }
 
 pub struct Power<S> {
     schedule: S,
-    with_samples: bool,
-    pub traces: Vec<Trace>,
+    /// The cycles of each trace.
+    pub lengths: Vec<u32>,
+    pub sheet: Option<Sheet>,
     pub beats: FxHashMap<u32, Vec<Beat>>,
     timings: FxHashMap<u64, Timing>,
     pub error: Option<HostError>,
     rows: Vec<usize>,
+    /// Of each lane: the cycles so far, the last address as `Schedule::timing` takes it, and what fell off the sheet.
+    clocks: Box<Row>,
+    previous: Labels<u32>,
+    late: [f32; LANES],
+    everyone: Mask,
     /// The current step. How long it takes is known only after its samples.
     address: u32,
     open: Mask,
@@ -41,11 +48,34 @@ pub struct Power<S> {
 }
 
 impl<S: Schedule> Power<S> {
-    /// Without samples it gives only the addresses.
-    pub fn new(schedule: S, traces: usize, with_samples: bool) -> Self {
-        let (beats, timings, error, rows, address, open, idle, samples) = Default::default();
-        let traces = vec![Trace::default(); traces];
-        Power { schedule, with_samples, traces, beats, timings, error, rows, address, open, idle, samples }
+    /// Without a width it gives only the lengths. No trace may be longer than that.
+    pub fn new(schedule: S, traces: usize, width: Option<usize>, padding: u32) -> Self {
+        let (beats, timings, error, rows, previous, everyone, address, open, idle, samples) =
+            Default::default();
+        let sheet = width.map(|width| Sheet {
+            width,
+            addresses: vec![padding; traces * width],
+            power: vec![0.0; traces * width],
+            padding,
+        });
+        let (lengths, clocks, late) = (vec![0; traces], Box::new(Row::ZERO), [0.0; LANES]);
+        Power {
+            schedule,
+            lengths,
+            sheet,
+            beats,
+            timings,
+            error,
+            rows,
+            clocks,
+            previous,
+            late,
+            everyone,
+            address,
+            open,
+            idle,
+            samples,
+        }
     }
 
     fn finish_step(&mut self) {
@@ -60,33 +90,51 @@ impl<S: Schedule> Power<S> {
         if !self.beats.contains_key(&self.address) {
             self.beats.insert(self.address, self.schedule.beats(self.address)?);
         }
-        let (beats, mut known) = (&self.beats[&self.address], None);
-        for lane in self.open.lanes() {
-            let Trace { addresses, power } = &mut self.traces[self.rows[lane]];
-            let pair = u64::from(addresses.last().map_or(0, |last| last | 1)) << 32 | u64::from(self.address);
-            let (skipped, taken, overlap) = match known {
-                Some((same, timing)) if same == pair => timing,
-                _ => {
-                    if !self.timings.contains_key(&pair) {
-                        self.timings.insert(pair, self.schedule.timing(pair)?);
-                    }
-                    known.insert((pair, self.timings[&pair])).1
-                }
-            };
-            let (start, cycles) =
-                (addresses.len() as isize, if self.idle.has(lane) { skipped } else { taken });
-            (0..cycles).for_each(|_| addresses.push(self.address));
-            for (event, _, row) in self.samples.iter().filter(|(_, lanes, _)| lanes.has(lane)) {
-                let (weight, beat, delay) = beats[*event];
-                let cycle =
-                    (start + beat.min(cycles - 1) + delay - delay.max(0).min(overlap)).max(0) as usize;
-                if cycle >= power.len() {
-                    power.resize(2 * cycle + 1, 0.0);
-                }
-                power[cycle] += row.lanes()[lane] as f32 * weight;
+        let previous = std::mem::take(&mut self.previous);
+        for (last, lanes) in previous.groups(self.open) {
+            let pair = u64::from(last) << 32 | u64::from(self.address);
+            if !self.timings.contains_key(&pair) {
+                self.timings.insert(pair, self.schedule.timing(pair)?);
+            }
+            let (skipped, taken, overlap) = self.timings[&pair];
+            self.add_cycles(&lanes.without(&self.idle), taken, overlap);
+            if !self.idle.is_empty() {
+                self.add_cycles(&(lanes & self.idle), skipped, overlap);
             }
         }
+        self.previous = previous;
+        self.previous.set(self.address | 1, &self.open, &self.everyone);
         Ok(())
+    }
+
+    /// For lanes in which the current step has the same timing.
+    fn add_cycles(&mut self, lanes: &Mask, cycles: isize, overlap: isize) {
+        if let Some(Sheet { width, addresses, power, .. }) = &mut self.sheet {
+            let (width, clocks, rows) = (*width, self.clocks.lanes(), &self.rows[..]);
+            for offset in 0..cycles as usize {
+                for lane in lanes.lanes().filter(|&lane| clocks[lane] as usize + offset < width) {
+                    addresses[rows[lane] * width + clocks[lane] as usize + offset] = self.address;
+                }
+            }
+            let beats = &self.beats[&self.address];
+            for (event, mask, row) in &self.samples {
+                let (weight, beat, delay) = beats[*event];
+                let offset = beat.min(cycles - 1) + delay - delay.max(0).min(overlap);
+                for lane in (*mask & *lanes).lanes() {
+                    let cycle = (clocks[lane] as isize + offset).max(0) as usize;
+                    let cell = if cycle < width {
+                        &mut power[rows[lane] * width + cycle]
+                    } else {
+                        &mut self.late[lane]
+                    };
+                    *cell += row.lanes()[lane] as i32 as f32 * weight;
+                }
+            }
+        }
+        let clocks = &mut self.clocks.0;
+        for (block, bits) in lanes.blocks() {
+            clocks[block] = filled(|lane| clocks[block][lane] + (cycles as u32 & spread(bits, lane)));
+        }
     }
 }
 
@@ -95,7 +143,8 @@ impl<S: Schedule> Sink for Power<S> {
 
     fn begin(&mut self, rows: &[usize]) {
         self.rows = rows.to_vec();
-        rows.iter().for_each(|&row| self.traces[row] = Trace::default());
+        (*self.clocks, self.late, self.everyone) = (Row::ZERO, [0.0; LANES], Mask::first_lanes(rows.len()));
+        self.previous.set_all(0);
     }
 
     fn step(&mut self, step: Step, open: &Mask) -> bool {
@@ -105,7 +154,7 @@ impl<S: Schedule> Sink for Power<S> {
     }
 
     fn sample(&mut self, event: usize, _: u32, samples: &mut Samples, mask: &Mask) {
-        if self.with_samples {
+        if self.sheet.is_some() {
             self.samples.push((event, *mask, samples.row(mask).clone()));
         }
     }
@@ -114,14 +163,19 @@ impl<S: Schedule> Sink for Power<S> {
         self.idle = self.idle | open.without(taken);
     }
 
-    fn end(&mut self, _: &Mask) {
+    fn end(&mut self, stayed: &Mask) {
         self.finish_step();
-        for &row in self.rows.iter().filter(|_| self.with_samples) {
-            let Trace { addresses, power } = &mut self.traces[row];
+        for (lane, &row) in self.rows.iter().enumerate() {
+            self.lengths[row] = self.clocks.lanes()[lane];
+            let Some(Sheet { width, addresses, power, padding }) = &mut self.sheet else { continue };
+            let cells = row * *width..(row + 1) * *width;
+            // A trace that was given up comes again from its start.
+            let length = if stayed.has(lane) { (self.lengths[row] as usize).min(*width) } else { 0 };
+            addresses[cells.clone()][length..].fill(*padding);
+            let (within, beyond) = power[cells].split_at_mut(length);
             // What would show after the end shows in the last cycle.
-            let late: f32 = power.iter().skip(addresses.len()).sum();
-            power.resize(addresses.len(), 0.0);
-            power.last_mut().into_iter().for_each(|last| *last += late);
+            let late = beyond.iter_mut().map(std::mem::take).sum::<f32>() + self.late[lane];
+            within.last_mut().into_iter().for_each(|last| *last += late);
         }
     }
 }

@@ -183,7 +183,9 @@ def test_traces_of_many_paths_are_those_that_each_path_gives_alone(tmp_path, mod
     batch = simulator.harness.draw(input_classes(simulator.harness.scenario, 1)[-1].random(), 0, 300)
     stepper, weights = Stepper(simulator), {c.name: n / 4 for n, c in enumerate(simulator.model.enabled)}
     _, paths = simulator.once(lambda worker: stepper.record(worker, batch))
-    _, cycles = simulator.once(lambda worker: stepper.cycles(worker, batch, weights))
+    longest = simulator.once(lambda worker: stepper.cycles(worker, batch, {}, None))[1].longest
+    _, cycles = simulator.once(lambda worker: stepper.cycles(worker, batch, weights, longest))
+    assert longest == max(steps.cycles.sum() for steps in paths)
     assert len(paths) >= 4
     for steps in paths:
         length = steps.cycles.sum()

@@ -16,7 +16,7 @@ from leaksim.results.records import Counterexample, Probe
 from leaksim.simulate.execute.recording import ABSENT
 from leaksim.simulate.execute.replay import event_of
 from leaksim.simulate.execute.simulator import Simulator, Worker
-from leaksim.simulate.harness.inputs import Group
+from leaksim.simulate.harness.inputs import Batch, Group
 
 _FIRST_TRACES = 128
 _GROWTH = 8
@@ -93,14 +93,23 @@ def _inputs(claims: Sequence[Claim]) -> dict[tuple[tuple[str, str], ...], list[t
 def _measure(simulator: Simulator, claims: Sequence[Claim], traces: int, seed: int) -> dict[Claim, Measured]:
     moments = {claim: (Moments(1), Moments(1)) for claim in claims}
 
+    inputs = [*enumerate(_inputs(claims).items())]
+    # Inputs with few traces run side by side, which fills the lanes.
+    together = max(_TRACES_AT_ONCE // traces, 1)
+
     def work(worker: Worker) -> None:
-        for number, (values, sides) in enumerate(_inputs(claims).items()):
-            group = Group(hash((seed, traces, number)), {name: bytes.fromhex(text) for name, text in values})
-            probes = {probe for claim, _ in sides for probe in claim.probes}
-            with_values = any(claim.example.bits for claim, _ in sides)
-            samples, changes = _record(worker, group, traces, probes, with_values=with_values)
-            for claim, side in sides:
-                moments[claim][side].add(_statistic(claim, samples, changes)[:, None])
+        for lot in (inputs[first : first + together] for first in range(0, len(inputs), together)):
+            groups = [
+                Group(hash((seed, traces, number)), {name: bytes.fromhex(text) for name, text in values})
+                for number, (values, _) in lot
+            ]
+            sides = [(place, *side) for place, (_, (_, sides)) in enumerate(lot) for side in sides]
+            probes = {probe for _, claim, _ in sides for probe in claim.probes}
+            with_values = any(claim.example.bits for _, claim, _ in sides)
+            samples, changes = _record(worker, groups, traces, probes, with_values=with_values)
+            for place, claim, side in sides:
+                own = slice(place * traces, (place + 1) * traces)
+                moments[claim][side].add(_statistic(claim, samples, changes, own)[:, None])
 
     simulator.once(work)
     return {claim: _compared(*sides) for claim, sides in moments.items()}
@@ -113,15 +122,19 @@ def _compared(first: Moments, second: Moments) -> Measured:
 
 
 def _record(
-    worker: Worker, group: Group, traces: int, probes: Collection[Probe], *, with_values: bool
+    worker: Worker, groups: Sequence[Group], traces: int, probes: Collection[Probe], *, with_values: bool
 ) -> tuple[dict[Probe, Samples], dict[Probe, NDArray[np.uint32]]]:
     """Each probe's samples, and its changed bits as [word, trace]. With fixed inputs it is in every trace."""
-    samples = {probe: np.zeros(traces) for probe in probes}
-    changes = {probe: np.zeros((4, traces), np.uint32) for probe in probes if with_values}
+    count, draw = len(groups) * traces, worker.simulator.harness.draw
+    samples = {probe: np.zeros(count) for probe in probes}
+    changes = {probe: np.zeros((4, count), np.uint32) for probe in probes if with_values}
     wanted = {(probe.step, probe.event): probe for probe in probes}
+    steps, addresses = [probe.step for probe in probes], [probe.address for probe in probes]
+    # There are several groups only if one round takes them all.
     for first in range(0, traces, _TRACES_AT_ONCE):
-        batch = worker.simulator.harness.draw(group, first, min(_TRACES_AT_ONCE, traces - first))
-        for run in worker.record(batch, values=with_values, only=[probe.step for probe in probes]).runs:
+        rows = [draw(group, first, min(_TRACES_AT_ONCE, traces - first)).rows for group in groups]
+        batch = Batch(np.concatenate(rows), {}, {}, {})
+        for run in worker.record(batch, values=with_values, only=steps, listed=addresses).runs:
             names = zip(run.keys[run.events[:, 0]].tolist(), run.events[:, 1].tolist(), strict=True)
             for row, name in enumerate(names):
                 if probe := wanted.get(name):
@@ -136,14 +149,14 @@ def _record(
 
 
 def _statistic(
-    claim: Claim, samples: Mapping[Probe, Samples], changes: Mapping[Probe, NDArray[np.uint32]]
+    claim: Claim, samples: Mapping[Probe, Samples], changes: Mapping[Probe, NDArray[np.uint32]], traces: slice
 ) -> Samples:
     """What the counterexample is about: a sample, a centred product of several, or the XOR of some bits."""
     if chosen := claim.example.bits:
         each = zip(claim.probes, chosen, strict=True)
-        bits = [changes[probe][bit // 32] >> bit % 32 & 1 for probe, bits in each for bit in bits]
+        bits = [changes[probe][bit // 32, traces] >> bit % 32 & 1 for probe, bits in each for bit in bits]
         return np.asarray(np.bitwise_xor.reduce(bits), np.float64)
-    factors = np.array([samples[probe] for probe in claim.probes])
+    factors = np.array([samples[probe][traces] for probe in claim.probes])
     if len(factors) > 1:
         factors -= factors.mean(axis=1, keepdims=True)
     return np.asarray(factors.prod(axis=0))

@@ -74,9 +74,8 @@ class Decisions:
         with_leaks &= not self._lacks_paths
         points = self._having(*RULES, *[LEAKS] * with_leaks)
         is_complete = len(points) == len(self._points) and self._summary["stop"] is None
-        return Settled(
-            np.unique(points[:, PROBE]), np.unique(self._having(*[LEAKS] * with_leaks)[:, PROBE]), is_complete
-        )
+        leaking = self._having(*[LEAKS] * with_leaks)
+        return Settled(_native.KeySet(points[:, PROBE]), _native.KeySet(leaking[:, PROBE]), is_complete)
 
     def check(self, leaks: Leaks) -> None:
         """Raises where the test has confirmed a leak in something that is proved."""

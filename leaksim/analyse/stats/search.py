@@ -28,7 +28,7 @@ from leaksim.simulate.harness.inputs import Group
 __all__ = ["Outcome", "Released", "Search", "Settled", "Task"]
 
 _LEAKS_AT_ONCE = 1 << 17
-_DOUBTFUL_OCCURRENCES = 8
+_VISITS_KEPT = 8
 _NEARLY_AS_STRONG = 2 / 3
 _SCREENING_WORK = 7 / 8
 _T, _Z = 0, 1
@@ -195,6 +195,9 @@ class _Trial:
         hits = self._hits(threshold)
         if len(hits) and search.sift:
             hits = hits[search.sift(task, tally.points(hits), threshold)]
+        # The other visits of an instruction could add only secrets, exceptions, or keys for a higher order.
+        if self._plan.order == secrets == 1 and not (search.declassify or search.keeps_keys):
+            hits = tally.strongest(hits, _VISITS_KEPT)
         scores, sizes = tally.scores(hits), task.sizes
         # A higher order needs every leak of this one, and not only one of each instruction.
         if not (search.tvla or search.keeps_keys):
@@ -204,7 +207,7 @@ class _Trial:
         z = np.full(len(hits), np.inf)
         # What is proved to leak needs fresh traces only to tell its secrets apart.
         settled = self._settled if secrets == 1 else None
-        if len(hits) and not (settled and _are_among(tally, hits, settled.leaking)):
+        if len(hits) and not (settled and settled.leaking.has(tally.points(hits)[:, 0, PROBE]).all()):
             tally.revive(hits)
             tally.focus(_last_steps(tally, hits))
             if not search.tvla:
@@ -229,7 +232,7 @@ class _Trial:
         return Outcome(
             merged([part.leaks for part in parts]),
             merged([part.declassified for part in parts]),
-            doubtful.select(~np.isin(doubtful.code, certain)).strongest(_DOUBTFUL_OCCURRENCES),
+            doubtful.select(~np.isin(doubtful.code, certain)).strongest(_VISITS_KEPT),
             certain,
             np.concatenate([part.keys for part in parts]),
         )
@@ -256,11 +259,11 @@ class _Trial:
         if self._settled and self._settled.is_complete:
             is_doubtful[:] = False
         elif self._settled:
-            is_doubtful[is_doubtful] = ~_among(points[is_doubtful, 0, PROBE], self._settled.keys)
+            is_doubtful[is_doubtful] = ~self._settled.keys.has(points[is_doubtful, 0, PROBE])
         return Outcome(
             every.select(repeated & ~released).folded(),
             every.select(repeated & released).folded(),
-            every.select(is_doubtful).strongest(_DOUBTFUL_OCCURRENCES),
+            every.select(is_doubtful).strongest(_VISITS_KEPT),
             np.unique(every.code[is_certain & ~released]),
             # Masked bits beside the released ones must still take part in higher orders.
             combination_keys(points[(whole | ~released) & search.keeps_keys][:, :, PROBE]),
@@ -302,16 +305,6 @@ def _covering(waiting: Sequence[Leaks]) -> list[int]:
         chosen.append(int(covers.sum(axis=1).argmax()))
         covers = covers[:, ~covers[chosen[-1]]]
     return chosen
-
-
-def _among(keys: Keys, ordered: Keys) -> Flags:
-    """Unlike `np.isin`, it does not sort them again."""
-    found: Flags = np.searchsorted(ordered, keys, "right") > np.searchsorted(ordered, keys)
-    return found
-
-
-def _are_among(tally: Tally, hits: Numbers, ordered: Keys) -> bool:
-    return len(hits) <= len(ordered) and bool(_among(tally.points(hits)[:, 0, PROBE], ordered).all())
 
 
 def _pieces(count: int, size: int) -> Iterator[slice]:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from leaksim.analyse.stats.classes import InputClass
 from leaksim.analyse.stats.leaks import Leaks
 from leaksim.analyse.stats.timeline import StepPeaks
+from leaksim.base._native import KeySet
 from leaksim.base.arrays import Keys
 
 
@@ -28,9 +29,9 @@ class Task:
 class Settled:
     """First-order probes whose verdict is known. They get only enough traces to check that."""
 
-    keys: Keys
-    leaking: Keys
-    """Those of them that leak. Both are sorted."""
+    keys: KeySet
+    leaking: KeySet
+    """Those of them that leak."""
     is_complete: bool
     """Whether no trace can have another probe."""
 

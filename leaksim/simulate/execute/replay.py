@@ -96,11 +96,16 @@ def usual_path(simulator: Simulator) -> WindowPath:
 
 
 def replay(
-    simulator: Simulator, rows: Words, steps: Collection[int], probes: Collection[Probe] | None = None
+    simulator: Simulator,
+    rows: Words,
+    steps: Collection[int],
+    probes: Collection[Probe] | None = None,
+    *,
+    events: Collection[tuple[int, int]] | None = None,
 ) -> Replay:
-    """Keeps all probes of the steps, or only the given ones."""
+    """Keeps all probes of the steps, or only the given ones, or those of these addresses and events."""
     wanted = None if probes is None else [_native.probe_key(p.step, p.event, p.source) for p in probes]
-    inputs = np.ascontiguousarray(rows)
+    inputs, chosen = np.ascontiguousarray(rows), None if events is None else list(events)
     with simulator.explaining_faults():
-        found = simulator.once(lambda worker: worker.engine.columns(inputs, list(steps), wanted))
+        found = simulator.once(lambda worker: worker.engine.columns(inputs, list(steps), wanted, chosen))
     return Replay(**{**found, "probes": [Probe(*fields) for fields in found["probes"]]})

@@ -84,8 +84,10 @@ pub struct Kernel {
 
 impl Kernel {
     /// The indices of the work that the chosen samples need. With `compares` that is every value that Unicorn has.
+    #[inline(never)]
     pub fn slice(&self, is_chosen: &[bool], with_outputs: bool, compares: bool) -> Vec<u32> {
-        let (mut is_needed, mut kept) = (vec![false; self.rows], Vec::new());
+        let (mut is_needed, mut kept) = (vec![false; self.rows], vec![0; self.work.len()]);
+        let mut first = kept.len();
         for (index, work) in self.work.iter().enumerate().rev() {
             let stays = match *work {
                 Work::Apply { out, .. } | Work::Input { out, .. } => {
@@ -101,13 +103,18 @@ impl Kernel {
                 Work::Compare(_) => compares,
                 Work::Distance { sample, .. } | Work::Measure { sample, .. } => is_chosen[sample as usize],
             };
-            if stays {
-                kept.push(index as u32);
-                self.operands(work).iter().for_each(|value| is_needed[value.row as usize] = true);
+            // Without a branch, which would follow the chance of what is chosen.
+            kept[first - 1] = index as u32;
+            first -= usize::from(stays);
+            match work {
+                Work::Apply { operands, .. } => {
+                    operands.iter().for_each(|v| is_needed[v.row as usize] |= stays)
+                }
+                Work::Distance { pair, .. } => pair.iter().for_each(|v| is_needed[v.row as usize] |= stays),
+                _ => self.operands(work).iter().for_each(|v| is_needed[v.row as usize] |= stays),
             }
         }
-        kept.reverse();
-        kept
+        kept.split_off(first)
     }
 
     #[inline(always)]

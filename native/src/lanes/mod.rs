@@ -20,7 +20,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 pub use blocks::Blocks;
 pub use divergent::Reference;
 pub use kernel::{CONSTANTS, Catalogue, Kernel};
-pub use labels::NOBODY;
+pub use labels::{Labels, NOBODY};
 pub use machine::Machine;
 pub use row::{BLOCK, LANES, Mask, Row, filled, spread};
 pub use samples::Samples;

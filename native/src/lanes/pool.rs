@@ -3,7 +3,7 @@
 use std::cell::{Cell, RefCell};
 
 use super::kernel::Work;
-use super::row::{Mask, Row, filled, spread};
+use super::row::{LANES, Mask, Row, filled, spread};
 use super::simd::Simd;
 use super::weights::Change;
 use crate::ops::PureOp;
@@ -165,9 +165,10 @@ impl Pool {
             #[inline(always)]
             || {
                 for (block, bits) in mask.blocks() {
-                    let change =
-                        |lane| (old[block][lane] ^ new[block][lane] ^ value.word) & spread(bits, lane);
-                    old[block] = filled(|lane| old[block][lane] ^ change(lane));
+                    let (kept, taken) = (old[block], new[block]);
+                    old[block] = filled(|lane| {
+                        kept[lane] ^ (kept[lane] ^ taken[lane] ^ value.word) & spread(bits, lane)
+                    });
                 }
             },
         );
@@ -312,6 +313,15 @@ fn differing(simd: Simd, row: &Row, word: u32, mask: &Mask) -> Mask {
 }
 
 fn compute(simd: Simd, op: PureOp, out: &mut Row, entries: &[Entry], operands: &[Value; 3], mask: &Mask) {
+    // Random words take 64-bit products, which vectors hardly speed up, and few lanes draw again after a rejection.
+    if op == PureOp::Random && mask.count() as usize <= LANES / 4 {
+        let rows = operands.map(|value| (entries[value.row as usize].row.lanes(), value.word));
+        for lane in mask.lanes() {
+            let [a, b, c] = rows.map(|(row, word)| row[lane] ^ word);
+            out.lanes_mut()[lane] = PureOp::Random.apply_one(a, b, c);
+        }
+        return;
+    }
     simd.run(
         #[inline(always)]
         || compute_blocks(op, out, entries, operands, mask.blocks().map(|(block, _)| block)),

@@ -55,12 +55,8 @@ impl Mask {
 
     #[inline(always)]
     fn from_blocks(bits: impl Fn(usize) -> u32) -> Mask {
-        let mut mask = Mask::EMPTY;
-        for block in 0..BLOCKS {
-            mask.bits[block] = bits(block);
-            mask.count += mask.bits[block].count_ones();
-        }
-        mask
+        let bits: [u32; BLOCKS] = std::array::from_fn(bits);
+        Mask { bits, count: bits.iter().map(|bits| bits.count_ones()).sum() }
     }
 
     pub fn first_lanes(count: usize) -> Mask {
@@ -117,19 +113,28 @@ impl Mask {
     /// The index and the bits of each block that has a lane.
     #[inline(always)]
     pub fn blocks(&self) -> impl Iterator<Item = (usize, u32)> {
-        (0..BLOCKS).map(|block| (block, self.bits[block])).filter(|&(_, bits)| bits != 0)
+        // Testing each block in turn would be a branch that no processor can predict.
+        let mut occupied = (0..BLOCKS).fold(0, |all, block| all | u32::from(self.bits[block] != 0) << block);
+        std::iter::from_fn(move || {
+            let block = (occupied != 0).then(|| occupied.trailing_zeros() as usize % BLOCKS)?;
+            occupied &= occupied - 1;
+            Some((block, self.bits[block]))
+        })
     }
 
     #[inline(always)]
     pub fn lanes(&self) -> impl Iterator<Item = usize> + use<> {
-        let (mut bits, mut block) = (self.bits, 0);
+        let words: [u64; BLOCKS / 2] =
+            std::array::from_fn(|n| u64::from(self.bits[2 * n + 1]) << BLOCK | u64::from(self.bits[2 * n]));
+        let (mut bits, mut word) = (words[0], 0);
         std::iter::from_fn(move || {
-            while *bits.get(block)? == 0 {
-                block += 1;
+            while bits == 0 {
+                word += 1;
+                bits = *words.get(word)?;
             }
-            let lane = bits[block].trailing_zeros() as usize;
-            bits[block] &= bits[block] - 1;
-            Some(block * BLOCK + lane)
+            let lane = bits.trailing_zeros() as usize;
+            bits &= bits - 1;
+            Some((word * 2 * BLOCK + lane) % LANES)
         })
     }
 

@@ -58,48 +58,77 @@ pub fn distances<const WORDS: usize>(simd: Simd, words: &[Change; WORDS], mask: 
 mod avx2 {
     use std::arch::x86_64::*;
 
-    use super::{Change, Mask, Totals};
+    use super::{BLOCK, Change, Mask, Totals};
+    use crate::lanes::LANES;
 
     #[target_feature(enable = "avx2")]
     pub fn distances<const WORDS: usize>(words: &[Change; WORDS], mask: &Mask) -> Totals {
+        match (mask.count() as usize, words.iter().all(|&(.., word)| word == 0)) {
+            (LANES, true) => sum::<WORDS, true, false>(words, (0..LANES / BLOCK).map(|block| (block, !0))),
+            (LANES, false) => sum::<WORDS, true, true>(words, (0..LANES / BLOCK).map(|block| (block, !0))),
+            _ => sum::<WORDS, false, true>(words, mask.blocks()),
+        }
+    }
+
+    /// The usual cases spare the work of masking lanes, and of an XOR with each scalar word.
+    #[inline]
+    #[target_feature(enable = "avx2")]
+    fn sum<const WORDS: usize, const IS_WHOLE: bool, const HAS_SCALARS: bool>(
+        words: &[Change; WORDS],
+        blocks: impl Iterator<Item = (usize, u32)>,
+    ) -> Totals {
         let table =
             _mm256_broadcastsi128_si256(_mm_setr_epi8(0, 1, 1, 2, 1, 2, 2, 3, 1, 2, 2, 3, 2, 3, 3, 4));
-        let (nibble, ones) = (_mm256_set1_epi8(15), _mm256_set1_epi8(1));
-        let places = _mm256_setr_epi32(1, 2, 4, 8, 16, 32, 64, 128);
-        let (mut sums, mut squares) = (_mm256_setzero_si256(), _mm256_setzero_si256());
-        for (block, bits) in mask.blocks() {
-            let mut all = [_mm256_setzero_si256(); 4];
+        let (zero, nibble, ones) = (_mm256_setzero_si256(), _mm256_set1_epi8(15), _mm256_set1_epi8(1));
+        let (mut sums, mut squares) = (zero, zero);
+        for (block, bits) in blocks {
+            let mut all = [zero; 4];
             for &(new, old, word) in words {
+                let word = if HAS_SCALARS { _mm256_set1_epi32(word as i32) } else { zero };
                 for (eighth, bytes) in all.iter_mut().enumerate() {
                     let (new, old) = (load(&new.0[block], eighth), load(&old.0[block], eighth));
-                    let changed =
-                        _mm256_xor_si256(_mm256_xor_si256(new, _mm256_set1_epi32(word as i32)), old);
+                    let changed = _mm256_xor_si256(_mm256_xor_si256(new, word), old);
                     let low = _mm256_shuffle_epi8(table, _mm256_and_si256(changed, nibble));
                     let high =
                         _mm256_shuffle_epi8(table, _mm256_and_si256(_mm256_srli_epi16(changed, 4), nibble));
                     *bytes = _mm256_add_epi8(*bytes, _mm256_add_epi8(low, high));
                 }
             }
-            // Of eight lanes each: the weight of each half of each word.
-            for bytes in &mut all {
-                *bytes = _mm256_maddubs_epi16(*bytes, ones);
+            let fold =
+                |a, b| _mm256_packus_epi16(_mm256_maddubs_epi16(a, ones), _mm256_maddubs_epi16(b, ones));
+            // A byte for each lane.
+            let mut weights = fold(fold(all[0], all[1]), fold(all[2], all[3]));
+            if !IS_WHOLE {
+                weights = _mm256_and_si256(weights, chosen(bits));
             }
-            if bits != u32::MAX {
-                for (eighth, halves) in all.iter_mut().enumerate() {
-                    let chosen = _mm256_and_si256(_mm256_set1_epi32((bits >> (8 * eighth)) as i32), places);
-                    *halves = _mm256_and_si256(*halves, _mm256_cmpeq_epi32(chosen, places));
-                }
-            }
-            for pair in [0, 2] {
-                let weights = _mm256_maddubs_epi16(_mm256_packus_epi16(all[pair], all[pair + 1]), ones);
-                sums = _mm256_add_epi16(sums, weights);
-                squares = _mm256_add_epi32(squares, _mm256_madd_epi16(weights, weights));
-            }
+            sums = _mm256_add_epi32(sums, _mm256_sad_epu8(weights, zero));
+            squares = if WORDS == 1 {
+                // The squares of a whole row of single words fit in 16 bits.
+                _mm256_add_epi16(squares, _mm256_maddubs_epi16(weights, weights))
+            } else {
+                let (low, high) = (_mm256_unpacklo_epi8(weights, zero), _mm256_unpackhi_epi8(weights, zero));
+                let both = _mm256_add_epi32(_mm256_madd_epi16(low, low), _mm256_madd_epi16(high, high));
+                _mm256_add_epi32(squares, both)
+            };
         }
-        let both = _mm256_hadd_epi32(_mm256_madd_epi16(sums, _mm256_set1_epi16(1)), squares);
+        if WORDS == 1 {
+            squares = _mm256_madd_epi16(squares, _mm256_set1_epi16(1));
+        }
+        let squares = _mm256_add_epi32(squares, _mm256_slli_epi64(squares, 32));
+        let both = _mm256_blend_epi32(sums, squares, 0b1010_1010);
         let both = _mm_add_epi32(_mm256_castsi256_si128(both), _mm256_extracti128_si256(both, 1));
-        let both = _mm_hadd_epi32(both, both);
-        (_mm_extract_epi32(both, 0) as u32, _mm_extract_epi32(both, 1) as u32)
+        let both = _mm_cvtsi128_si64(_mm_add_epi32(both, _mm_unpackhi_epi64(both, both)));
+        (both as u32, (both >> 32) as u32)
+    }
+
+    /// All ones for the lanes of a block that take part, in the order that packing leaves them in.
+    #[inline]
+    #[target_feature(enable = "avx2")]
+    fn chosen(bits: u32) -> __m256i {
+        let eighths = _mm256_broadcastsi128_si256(_mm_setr_epi32(0, 0x0101_0101, 0x0202_0202, 0x0303_0303));
+        let places = _mm256_setr_m128i(_mm_set1_epi32(0x0804_0201), _mm_set1_epi32(0x8040_2010_u32 as i32));
+        let bytes = _mm256_shuffle_epi8(_mm256_set1_epi32(bits as i32), eighths);
+        _mm256_cmpeq_epi8(_mm256_and_si256(bytes, places), places)
     }
 
     #[inline]
@@ -125,7 +154,16 @@ mod tests {
             (&rows[1], &rows[1], !0),
             (&rows[1], &rows[0], 1),
         ];
-        let mask = Mask::first_lanes(200).filter(|block, lane| block == 1 || block > 2 && lane % 3 != 0);
+        let some = Mask::first_lanes(200).filter(|block, lane| block == 1 || block > 2 && lane % 3 != 0);
+        for mask in [some, Mask::first_lanes(256)] {
+            check(&words, &mask);
+            check(&[words[0], words[0]], &mask);
+            check(&[words[2]; 4], &mask);
+            words.iter().for_each(|&word| check(&[word], &mask));
+        }
+    }
+
+    fn check<const WORDS: usize>(words: &[Change; WORDS], mask: &Mask) {
         let distance = |lane: usize| -> u32 {
             words
                 .iter()
@@ -135,7 +173,7 @@ mod tests {
         let expected =
             (mask.lanes().map(distance).sum(), mask.lanes().map(|lane| distance(lane).pow(2)).sum());
         for (name, simd) in Simd::available() {
-            assert_eq!(distances(simd, &words, &mask), expected, "{name}");
+            assert_eq!(distances(simd, words, mask), expected, "{name}");
         }
     }
 }

@@ -281,9 +281,15 @@ impl PyEngine {
         rows: PyReadonlyArray2<'py, u32>,
         steps: Vec<u64>,
         probes: Option<Vec<u64>>,
+        events: Option<Vec<(u32, u32)>>,
     ) -> PyResult<Bound<'py, PyDict>> {
         let traces = rows.shape()[0];
-        let mut columns = Columns::new(traces, &steps, probes.map(|keys| keys.into_iter().collect()));
+        let mut columns = Columns::new(
+            traces,
+            &steps,
+            probes.map(FromIterator::from_iter),
+            events.map(FromIterator::from_iter),
+        );
         let outputs = self.feed(rows, |engine, data| engine.run(data, &mut columns, true))?;
         let fields = describe_columns(outputs.py(), columns, traces)?;
         fields.set_item("outputs", outputs)?;
@@ -295,13 +301,13 @@ impl PyEngine {
         rows: PyReadonlyArray2<'py, u32>,
         beats: Py<PyAny>,
         timing: Py<PyAny>,
-        with_samples: bool,
+        width: Option<usize>,
         padding: u32,
     ) -> PyResult<(Words<'py>, Bound<'py, PyDict>)> {
-        let mut power = Power::new(PySchedule(beats, timing), rows.shape()[0], with_samples);
+        let mut power = Power::new(PySchedule(beats, timing), rows.shape()[0], width, padding);
         let outputs = self.feed(rows, |engine, data| engine.run(data, &mut power, true))?;
         power.error.take().map_or(Ok(()), |error| Err(from_host(error)))?;
-        let fields = describe_power(outputs.py(), power, padding)?;
+        let fields = describe_power(outputs.py(), power)?;
         Ok((outputs, fields))
     }
 

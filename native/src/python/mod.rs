@@ -64,7 +64,7 @@ mod _native {
     #[pymodule_export]
     use super::rehearsal::PyRehearsal;
     #[pymodule_export]
-    use super::tally::PyTally;
+    use super::tally::{PyKeySet, PyTally};
     #[pymodule_export]
     use super::{apply_op, probe_key, random_words, simd_levels};
     use crate::program;

@@ -20,27 +20,13 @@ impl Schedule for PySchedule {
     }
 }
 
-fn padded<'a, T: Copy + 'a>(
-    rows: impl ExactSizeIterator<Item = &'a Vec<T>>,
-    width: usize,
-    padding: T,
-) -> Vec<T> {
-    let mut all = Vec::with_capacity(rows.len() * width);
-    for row in rows {
-        all.extend_from_slice(row);
-        all.resize(all.len() + width - row.len(), padding);
-    }
-    all
-}
-
-pub fn describe_power(py: Python<'_>, all: Power<PySchedule>, padding: u32) -> PyResult<Bound<'_, PyDict>> {
-    let (traces, fields) = (&all.traces, PyDict::new(py));
-    let width = traces.iter().map(|trace| trace.addresses.len()).max().unwrap_or(0);
-    let addresses = padded(traces.iter().map(|trace| &trace.addresses), width, padding);
-    fields.set_item("addresses", PyArray1::from_vec(py, addresses).reshape([traces.len(), width])?)?;
-    let width = traces.iter().map(|trace| trace.power.len()).max().unwrap_or(0);
-    let power = padded(traces.iter().map(|trace| &trace.power), width, 0.0);
-    fields.set_item("power", PyArray1::from_vec(py, power).reshape([traces.len(), width])?)?;
+pub fn describe_power(py: Python<'_>, all: Power<PySchedule>) -> PyResult<Bound<'_, PyDict>> {
+    let (traces, fields) = (all.lengths.len(), PyDict::new(py));
+    let (width, addresses, power) =
+        all.sheet.map(|sheet| (sheet.width, sheet.addresses, sheet.power)).unwrap_or_default();
+    fields.set_item("longest", all.lengths.iter().max().unwrap_or(&0))?;
+    fields.set_item("addresses", PyArray1::from_vec(py, addresses).reshape([traces, width])?)?;
+    fields.set_item("power", PyArray1::from_vec(py, power).reshape([traces, width])?)?;
     fields.set_item("visited", Vec::from_iter(all.beats.into_keys()))?;
     Ok(fields)
 }

@@ -1,14 +1,32 @@
 //! Tallies, as Python sees them.
 
+use std::sync::Arc;
+
 use numpy::{PyArray1, PyArray2, PyArray3, PyArrayMethods, PyReadonlyArray1};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
+use rustc_hash::FxHashSet;
 
 use super::invalid;
 use crate::lanes::LANES;
-use crate::stats::{Plan, Tally, probe_key};
+use crate::stats::{Plan, Tally};
 
 type Numbers<'py> = PyReadonlyArray1<'py, u32>;
+
+#[pyclass(name = "KeySet", frozen)]
+pub struct PyKeySet(Arc<FxHashSet<u64>>);
+
+#[pymethods]
+impl PyKeySet {
+    #[new]
+    fn new(keys: PyReadonlyArray1<u64>) -> Self {
+        PyKeySet(Arc::new(keys.as_array().iter().copied().collect()))
+    }
+
+    fn has<'py>(&self, keys: PyReadonlyArray1<'py, u64>) -> Bound<'py, PyArray1<bool>> {
+        PyArray1::from_iter(keys.py(), keys.as_array().iter().map(|key| self.0.contains(key)))
+    }
+}
 
 #[pyclass(name = "Tally")]
 #[derive(Default)]
@@ -60,10 +78,8 @@ impl PyTally {
         py.detach(|| self.0.retire_below(bound, enough, share));
     }
 
-    fn retire_probes(&mut self, keys: PyReadonlyArray1<u64>, enough: u32, share: f64) -> PyResult<()> {
-        let all = keys.as_slice()?;
-        keys.py().detach(|| self.0.retire_probes(&all.iter().copied().collect(), enough, share));
-        Ok(())
+    fn retire_probes(&mut self, py: Python<'_>, keys: &PyKeySet, enough: u32, share: f64) {
+        py.detach(|| self.0.retire_probes(&keys.0, enough, share));
     }
 
     fn stop_at_variation(&mut self, traces: u32) {
@@ -125,6 +141,14 @@ impl PyTally {
         PyArray1::from_vec(py, py.detach(|| self.0.hits(threshold)))
     }
 
+    fn strongest<'py>(&self, numbers: Numbers<'py>, count: usize) -> PyResult<Bound<'py, PyArray1<u32>>> {
+        if self.0.order() > 1 {
+            return Err(invalid("order"));
+        }
+        let all = numbers.as_slice()?;
+        Ok(PyArray1::from_vec(numbers.py(), numbers.py().detach(|| self.0.strongest(all, count))))
+    }
+
     fn scores<'py>(&self, numbers: Numbers<'py>) -> PyResult<Bound<'py, PyArray2<f64>>> {
         let score = |&number: &u32| {
             let [first, second] = self.0.moments(number);
@@ -140,18 +164,11 @@ impl PyTally {
     fn points<'py>(&self, numbers: Numbers<'py>) -> PyResult<Bound<'py, PyArray3<u64>>> {
         let all = numbers.as_slice()?;
         let fields = numbers.py().detach(|| {
-            let points = all.iter().flat_map(|&number| self.0.points(number));
-            points
-                .flat_map(|p| {
-                    [
-                        probe_key(p.step, p.event, p.source),
-                        p.step,
-                        p.address.into(),
-                        p.event.into(),
-                        p.source.into(),
-                    ]
-                })
-                .collect()
+            let mut fields = Vec::with_capacity(all.len() * self.0.order() * 5);
+            all.iter().flat_map(|&number| self.0.points(number)).for_each(|p| {
+                fields.extend([p.key(), p.step, p.address.into(), p.event.into(), p.source.into()]);
+            });
+            fields
         });
         PyArray1::from_vec(numbers.py(), fields).reshape([all.len(), self.0.order(), 5])
     }

@@ -137,20 +137,25 @@ impl Tally {
         self.numbering = Numbering { serial: itinerary.serial, numbers, selection: None };
     }
 
+    #[inline(never)]
     fn select(&self, kernel: &Kernel, itinerary: &Itinerary) -> Selection {
-        let (mut probes, mut is_chosen) = (Vec::new(), vec![false; kernel.samples as usize]);
+        let mut is_chosen = vec![false; kernel.samples as usize];
         is_chosen[..CONSTANTS as usize].fill(true);
+        let (mut probes, mut count) = (vec![(0, 0); itinerary.probes.len()], 0);
         let is_summed = |visit: &Visit| self.focus.as_ref().is_none_or(|steps| steps.contains(&visit.key));
         for (_, indices) in itinerary.steps().filter(|(visit, _)| is_summed(visit)) {
             for (&number, probe) in
                 self.numbering.numbers[indices.clone()].iter().zip(&itinerary.probes[indices])
             {
-                if !self.retired.has(number) {
-                    probes.push((number, probe.sample));
-                    is_chosen[probe.sample as usize] = true;
-                }
+                // Which probes are retired is a matter of chance, so a branch would often be guessed wrong.
+                let is_wanted = !self.retired.has(number);
+                probes[count] = (number, probe.sample);
+                count += usize::from(is_wanted);
+                is_chosen[probe.sample as usize] |= is_wanted;
             }
         }
+        probes.truncate(count);
+        probes.shrink_to_fit();
         let before =
             |count: &mut u32, &chosen: &bool| Some(std::mem::replace(count, *count + u32::from(chosen)));
         let places: Vec<u32> = is_chosen.iter().scan(0, before).collect();

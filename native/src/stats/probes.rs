@@ -1,10 +1,11 @@
 //! Gives each probe a number, and keeps its sums. A probe is an event of an aligned step, with its source.
 
+use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use indexmap::{IndexMap, IndexSet};
-use rustc_hash::FxBuildHasher;
+use rustc_hash::{FxBuildHasher, FxHashSet};
 
 use super::sums::{Moments, Sums};
 use crate::lanes::{Mask, NOBODY, Step};
@@ -44,6 +45,12 @@ pub struct Point {
     pub source: u32,
 }
 
+impl Point {
+    pub fn key(&self) -> u64 {
+        probe_key(self.step, self.event, self.source)
+    }
+}
+
 pub fn probe_key(step: u64, event: u32, source: u32) -> u64 {
     derive(step, u64::from(event) << 32 | u64::from(source))
 }
@@ -69,6 +76,9 @@ pub struct Probes {
     usual_steps: usize,
     /// The node of the last point.
     last_asked: AtomicUsize,
+    /// The last set of keys that was looked in, and for each place its source and the answer. All classes ask alike.
+    asked: Option<Arc<FxHashSet<u64>>>,
+    answers: Vec<(u32, bool)>,
 }
 
 impl Probes {
@@ -152,10 +162,17 @@ impl Probes {
         }
     }
 
-    pub fn numbers(&self) -> impl Iterator<Item = u32> {
-        let placed =
-            self.places.iter().zip(0..).filter(|(place, _)| !matches!(place.source, UNUSED | DECISIONS));
-        placed.map(|(_, number)| number).chain((0..self.extras.len() as u32).map(|index| index | EXTRA))
+    /// Calls `visit` with each probe's number and moments, and whether it is the outcome of a decision.
+    #[inline(always)]
+    pub fn each(&self, mut visit: impl FnMut(u32, [Moments; 2], bool)) {
+        for (place, number) in self.places.iter().zip(0..) {
+            if !matches!(place.source, UNUSED | DECISIONS) {
+                visit(number, [place.sums[0].into(), place.sums[1].into()], false);
+            }
+        }
+        for number in (0..self.extras.len() as u32).map(|index| index | EXTRA) {
+            visit(number, self.moments(number), self.is_decision(number));
+        }
     }
 
     /// Every sum of a group as it is kept, with the counts of decisions before their outcomes.
@@ -178,7 +195,7 @@ impl Probes {
     }
 
     #[inline(always)]
-    pub fn is_decision(&self, number: u32) -> bool {
+    fn is_decision(&self, number: u32) -> bool {
         self.places[self.entry(number).0 as usize].source == DECISIONS
     }
 
@@ -187,19 +204,24 @@ impl Probes {
         self.entry(number).2.iter().any(|sums| sums.count > 0)
     }
 
-    /// Each probe's number, and its key.
-    pub fn keys(&self) -> impl Iterator<Item = (u32, u64)> {
-        let mut index = 0;
-        self.numbers().map(move |number| {
-            let (place, source, _) = self.entry(number);
-            if number & EXTRA != 0 {
-                index = self.nodes.partition_point(|node| node.first_place <= place) - 1;
+    /// Calls `visit` with each probe's number, and whether it has one of these keys.
+    pub fn look_up(&mut self, set: &Arc<FxHashSet<u64>>, mut visit: impl FnMut(u32, bool)) {
+        if !self.asked.as_ref().is_some_and(|asked| Arc::ptr_eq(asked, set)) {
+            (self.asked, self.answers) = (Some(set.clone()), Vec::new());
+        }
+        self.answers.resize(self.places.len(), (UNUSED, false));
+        for number in 0..self.places.len() {
+            let source = self.places[number].source;
+            if !matches!(source, UNUSED | DECISIONS) {
+                if self.answers[number].0 != source {
+                    self.answers[number] = (source, set.contains(&self.point(number as u32).key()));
+                }
+                visit(number as u32, self.answers[number].1);
             }
-            while self.nodes.get(index + 1).is_some_and(|next| next.first_place <= place) {
-                index += 1;
-            }
-            (number, probe_key(self.keys[index], place - self.nodes[index].first_place, source))
-        })
+        }
+        for number in (0..self.extras.len() as u32).map(|index| index | EXTRA) {
+            visit(number, set.contains(&self.point(number).key()));
+        }
     }
 
     #[inline(always)]
@@ -222,6 +244,9 @@ impl Probes {
         // Probes are mostly asked for in order.
         let (last, is_before) = (self.last_asked.load(Relaxed), |node: &Node| node.first_place <= place);
         let index = match self.nodes.get(last..last + NEAR) {
+            Some(near) if is_before(&near[0]) && !is_before(&near[2]) => {
+                last + 1 + usize::from(is_before(&near[1]))
+            }
             Some(near) if is_before(&near[0]) && !is_before(&near[NEAR - 1]) => {
                 last + near.partition_point(is_before)
             }
@@ -252,5 +277,6 @@ impl Probes {
         self.keys.clear();
         self.nodes.clear();
         self.places.clear();
+        self.answers.clear();
     }
 }

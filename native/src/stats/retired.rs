@@ -19,9 +19,12 @@ impl Retired {
         self.bits.get(word).is_some_and(|bits| bits & bit != 0)
     }
 
+    #[inline(always)]
     pub fn put(&mut self, number: u32, is_retired: bool) {
         let (word, bit) = place(number);
-        self.bits.resize(self.bits.len().max(word + 1), 0);
-        self.bits[word] = if is_retired { self.bits[word] | bit } else { self.bits[word] & !bit };
+        if word >= self.bits.len() {
+            self.bits.resize(word + 1, 0);
+        }
+        self.bits[word] = self.bits[word] & !bit | (bit * u64::from(is_retired));
     }
 }

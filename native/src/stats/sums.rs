@@ -60,13 +60,17 @@ impl Moments {
         self.spread() != 0
     }
 
+    #[inline(always)]
+    fn rough_spread(self) -> f64 {
+        let spread = self.spread();
+        i64::try_from(spread).map_or_else(|_| large(spread), |small| small as f64)
+    }
+
     /// The variance of the mean.
     #[inline(always)]
     fn uncertainty(self) -> f64 {
         let count = f64::from(self.count);
-        let spread = self.spread();
-        i64::try_from(spread).map_or_else(|_| large(spread), |small| small as f64)
-            / (count * count * (count - 1.0))
+        self.rough_spread() / (count * count * (count - 1.0))
     }
 }
 
@@ -75,6 +79,38 @@ impl Moments {
 #[inline(never)]
 fn large(number: u128) -> f64 {
     number as f64
+}
+
+/// Gives what nearly every statistic is only asked for, without a division. Most have the counts of the last.
+#[derive(Default)]
+pub struct Gauge {
+    counts: [u32; 2],
+    /// Of each group: what turns its sum into the mean, and its spread into the variance of that.
+    factors: [(f64, f64); 2],
+}
+
+impl Gauge {
+    /// The square of the difference of the means, and its variance. Both groups need two samples.
+    #[inline(always)]
+    pub fn read(&mut self, moments: [Moments; 2]) -> (f64, f64) {
+        let counts = [moments[0].count, moments[1].count];
+        if counts != self.counts {
+            self.counts = counts;
+            self.factors = counts.map(f64::from).map(|n| (1.0 / n, 1.0 / (n * n * (n - 1.0))));
+        }
+        let mean = |group: usize| moments[group].sum as f64 * self.factors[group].0;
+        let variance = |group: usize| moments[group].rough_spread() * self.factors[group].1;
+        ((mean(0) - mean(1)).powi(2), variance(0) + variance(1))
+    }
+
+    /// Whether |t| is below the bound, as far as rounding can tell.
+    #[inline(always)]
+    pub fn is_below(&mut self, moments: [Moments; 2], bound: f64) -> bool {
+        match self.read(moments) {
+            (_, 0.0) => Comparison::of(moments).t.abs() < bound,
+            (square, variance) => square < bound * bound * variance,
+        }
+    }
 }
 
 pub struct Comparison {
@@ -100,6 +136,15 @@ impl Comparison {
         Comparison { t: (first.mean() - second.mean()) / total.sqrt(), standard_error, freedom }
     }
 
+    /// Whether |z| is above the bound.
+    #[inline(always)]
+    pub fn is_beyond(&self, bound: f64) -> bool {
+        // As ln(1 + x) >= x / (1 + x), most strong hits need no logarithm.
+        let (square, freedom) = (self.t * self.t, self.freedom);
+        freedom > 14.0 && square * freedom > 1.1 * bound * bound * (square + freedom)
+            || self.z().abs() > bound
+    }
+
     /// The normal deviate with the same tail as t (Wallace, 1959), so that few samples raise no false alarm.
     pub fn z(&self) -> f64 {
         let shrink = (8.0 * self.freedom + 1.0) / (8.0 * self.freedom + 3.0);
@@ -120,6 +165,7 @@ mod tests {
     fn t_follows_the_formula() {
         // Means 2 and 6, variances 1 and 4.
         let comparison = Comparison::of([moments(&[1, 2, 3]), moments(&[4, 6, 8])]);
+        assert_eq!(Gauge::default().read([moments(&[1, 3]), moments(&[4, 8])]), (16.0, 5.0));
         assert!((comparison.t + 4.0 / (5.0f64 / 3.0).sqrt()).abs() < 1e-12);
     }
 

@@ -1,6 +1,8 @@
 //! Sums the samples of two groups of traces. A statistic is a probe, or at higher orders a combination of them.
 
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -8,7 +10,7 @@ use super::combinations::{Combinations, Member, Plan};
 use super::itinerary::Numbering;
 use super::probes::{Point, Probes, outcomes, probe_key};
 use super::retired::Retired;
-use super::sums::{Comparison, Moments};
+use super::sums::{Comparison, Gauge, Moments};
 use crate::lanes::{Mask, Samples, Sink, Step};
 
 /// Below this many samples in a group, nothing is computed from them.
@@ -94,33 +96,45 @@ impl Tally {
     /// Stops sampling the statistics that have `enough` samples and a |t| below `bound`. `share` is how much of
     /// the traces they have had.
     pub fn retire_below(&mut self, bound: f64, enough: u32, share: f64) {
-        self.retire(self.numbers(), bound, enough, share);
+        self.retire(
+            enough,
+            share,
+            #[inline(always)]
+            |gauge, _, moments| gauge.is_below(moments, bound),
+        );
     }
 
     /// Stops sampling the probes of these keys, whatever they show.
-    pub fn retire_probes(&mut self, keys: &FxHashSet<u64>, enough: u32, share: f64) {
-        let numbers = self.probes.keys().filter(|(_, key)| keys.contains(key)).map(|(number, _)| number);
-        self.retire(numbers.collect(), f64::INFINITY, enough, share);
+    pub fn retire_probes(&mut self, keys: &Arc<FxHashSet<u64>>, enough: u32, share: f64) {
+        if keys.is_empty() {
+            return;
+        }
+        let mut chosen = Retired::default();
+        self.probes.look_up(keys, |number, is_among| chosen.put(number, is_among));
+        self.retire(enough, share, |_, number, _| chosen.has(number));
     }
 
-    fn retire(&mut self, numbers: Vec<u32>, bound: f64, enough: u32, share: f64) {
-        self.numbering.selection = None;
-        for number in numbers {
-            // The outcomes of a decision share a count, and cost next to nothing.
-            if self.retired.has(number) || self.combinations.is_none() && self.probes.is_decision(number) {
-                continue;
-            }
-            let moments = self.moments(number);
-            if moments[0].count.min(moments[1].count) < enough.max(FEWEST_SAMPLES) {
-                continue;
-            }
-            let comparison = Comparison::of(moments);
-            if comparison.t.abs() < bound {
-                self.retired.put(number, true);
-                self.forgone.0 = self.forgone.0.max(comparison.standard_error * share.sqrt());
-                self.forgone.1 += (f64::from(pooled(moments).count) * (1.0 / share - 1.0)).round();
-            }
-        }
+    fn retire(&mut self, enough: u32, share: f64, goes: impl Fn(&mut Gauge, u32, [Moments; 2]) -> bool) {
+        let (mut retired, mut gauge) = (std::mem::take(&mut self.retired), Gauge::default());
+        let (mut largest, mut samples) = (0.0, 0);
+        self.each(
+            #[inline(always)]
+            |number, moments, is_decision| {
+                // The outcomes of a decision share a count, and cost next to nothing.
+                if is_decision || retired.has(number) || fewest(moments) < enough.max(FEWEST_SAMPLES) {
+                    return;
+                }
+                // A branch on this would be guessed wrong every other time.
+                let goes = goes(&mut gauge, number, moments);
+                retired.put(number, goes);
+                let variance = gauge.read(moments).1 * f64::from(u8::from(goes));
+                largest = if variance > largest { variance } else { largest };
+                samples += u64::from(pooled(moments).count) * u64::from(goes);
+            },
+        );
+        (self.retired, self.numbering.selection) = (retired, None);
+        self.forgone.0 = self.forgone.0.max((largest * share).sqrt());
+        self.forgone.1 += (samples as f64 * (1.0 / share - 1.0)).round();
     }
 
     pub fn revive(&mut self, numbers: &[u32]) {
@@ -165,19 +179,25 @@ impl Tally {
 
     /// Those that have a sample. A kernel's probes get their numbers before any trace is known to take its path.
     pub fn statistics(&self) -> usize {
-        match &self.combinations {
-            Some(combinations) => combinations.count() as usize,
-            None => self.probes.numbers().filter(|&number| self.probes.is_sampled(number)).count(),
+        if let Some(combinations) = &self.combinations {
+            return combinations.count() as usize;
         }
+        let mut count = 0;
+        self.probes.each(|number, moments, is_decision| {
+            let is_sampled =
+                if is_decision { self.probes.is_sampled(number) } else { pooled(moments).count > 0 };
+            count += usize::from(is_sampled);
+        });
+        count
     }
 
-    pub fn numbers(&self) -> Vec<u32> {
-        let mut numbers = Vec::new();
+    /// Calls `visit` with each statistic's number and moments, and whether it is the outcome of a decision.
+    #[inline(always)]
+    pub(super) fn each(&self, mut visit: impl FnMut(u32, [Moments; 2], bool)) {
         match &self.combinations {
-            Some(combinations) => numbers.extend(0..combinations.count()),
-            None => self.probes.numbers().for_each(|number| numbers.push(number)),
+            Some(all) => (0..all.count()).for_each(|number| visit(number, all.moments(number), false)),
+            None => self.probes.each(visit),
         }
-        numbers
     }
 
     #[inline(always)]
@@ -191,55 +211,92 @@ impl Tally {
     #[inline(always)]
     pub fn comparison(&self, number: u32) -> Option<Comparison> {
         let moments = self.moments(number);
-        (moments[0].count.min(moments[1].count) >= FEWEST_SAMPLES).then(|| Comparison::of(moments))
+        (fewest(moments) >= FEWEST_SAMPLES).then(|| Comparison::of(moments))
     }
 
     /// In the order of time.
-    pub fn points(&self, number: u32) -> Vec<Point> {
-        match &self.combinations {
-            Some(combinations) => combinations.probes(number).map(|probe| self.probes.point(probe)).collect(),
-            None => vec![self.probes.point(number)],
-        }
+    #[inline(always)]
+    pub fn points(&self, number: u32) -> impl Iterator<Item = Point> {
+        let combined = self.combinations.iter().flat_map(move |combinations| combinations.probes(number));
+        combined.chain(self.combinations.is_none().then_some(number)).map(|probe| self.probes.point(probe))
     }
 
     pub fn hits(&self, threshold: f64) -> Vec<u32> {
-        // z is never beyond t, and t is much cheaper.
-        let is_hit =
-            |comparison: Comparison| comparison.t.abs() > threshold && comparison.z().abs() > threshold;
-        let mut numbers = self.numbers();
-        numbers.retain(|&number| self.comparison(number).is_some_and(is_hit));
+        let (mut numbers, mut gauge) = (Vec::new(), Gauge::default());
+        self.each(
+            #[inline(always)]
+            |number, moments, _| {
+                // z is never beyond t, and t is much cheaper.
+                if fewest(moments) >= FEWEST_SAMPLES
+                    && !gauge.is_below(moments, threshold)
+                    && Comparison::of(moments).is_beyond(threshold)
+                {
+                    numbers.push(number);
+                }
+            },
+        );
         numbers
+    }
+
+    /// Of the probes that are the same event of an instruction with the same source, so many with the largest |t|.
+    pub fn strongest(&self, numbers: &[u32], count: usize) -> Vec<u32> {
+        let mut by_code = FxHashMap::<_, Vec<_>>::default();
+        for &number in numbers {
+            let Point { step, address, event, source, .. } = self.probes.point(number);
+            let strength = self.comparison(number).map_or(0, |found| found.t.abs().to_bits());
+            // Ties are broken by identity, so that the order of discovery never shows.
+            by_code.entry((address, event, source)).or_default().push((Reverse(strength), step, number));
+        }
+        let mut kept = Vec::new();
+        for mut visits in by_code.into_values() {
+            if visits.len() > count {
+                visits.select_nth_unstable(count);
+            }
+            kept.extend(visits.iter().take(count).map(|&(.., number)| number));
+        }
+        kept.sort_unstable();
+        kept
     }
 
     /// It lists addresses only if `enough` asks for more than a comparison needs.
     pub fn summary(&self, enough: u32) -> Summary {
-        let (standard_error, tested_samples) = (self.forgone.0, self.forgone.1 as u64);
-        let mut summary = Summary { standard_error, tested_samples, ..Summary::default() };
-        for number in self.numbers() {
-            let moments = self.moments(number);
-            let (all, fewest) = (pooled(moments), moments[0].count.min(moments[1].count));
-            summary.compared += u64::from(fewest >= FEWEST_SAMPLES);
-            if fewest >= enough.max(FEWEST_SAMPLES) {
-                summary.tested += 1;
-                summary.tested_samples += u64::from(all.count);
-                if !self.retired.has(number) {
-                    summary.standard_error =
-                        summary.standard_error.max(Comparison::of(moments).standard_error);
+        let mut summary = Summary { tested_samples: self.forgone.1 as u64, ..Summary::default() };
+        let (mut gauge, mut largest) = (Gauge::default(), 0.0f64);
+        self.each(
+            #[inline(always)]
+            |number, moments, _| {
+                let all = pooled(moments);
+                summary.compared += u64::from(fewest(moments) >= FEWEST_SAMPLES);
+                if fewest(moments) >= enough.max(FEWEST_SAMPLES) {
+                    summary.tested += 1;
+                    summary.tested_samples += u64::from(all.count);
+                    if !self.retired.has(number) {
+                        largest = largest.max(gauge.read(moments).1);
+                    }
+                } else if all.count > 0 {
+                    summary.untested += 1;
+                    summary.untested_samples += u64::from(all.count);
+                    // Looking up every probe's address would take longer than all the rest.
+                    if enough > FEWEST_SAMPLES {
+                        summary
+                            .untested_addresses
+                            .extend(self.points(number).last().map(|point| point.address));
+                    }
                 }
-            } else if all.count > 0 {
-                summary.untested += 1;
-                summary.untested_samples += u64::from(all.count);
-                // Looking up every probe's address would take longer than all the rest.
-                if enough > FEWEST_SAMPLES {
-                    summary.untested_addresses.extend(self.points(number).last().map(|point| point.address));
-                }
-            }
-            summary.varying += u64::from(all.varies());
-        }
-        summary
+                summary.varying += u64::from(all.varies());
+            },
+        );
+        Summary { standard_error: self.forgone.0.max(largest.sqrt()), ..summary }
     }
 }
 
+/// The count of the smaller group.
+#[inline(always)]
+fn fewest([a, b]: [Moments; 2]) -> u32 {
+    a.count.min(b.count)
+}
+
+#[inline(always)]
 fn pooled([a, b]: [Moments; 2]) -> Moments {
     a + b
 }

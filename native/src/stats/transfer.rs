@@ -26,9 +26,7 @@ impl Tally {
 
     pub fn export(&self, group: usize) -> Vec<u64> {
         let statistics: Box<dyn Iterator<Item = (u32, Moments)>> = match &self.combinations {
-            Some(_) => {
-                Box::new(self.numbers().into_iter().map(|number| (number, self.moments(number)[group])))
-            }
+            Some(all) => Box::new((0..all.count()).map(move |number| (number, all.moments(number)[group]))),
             None => Box::new(self.probes.raw(group).map(|(number, sums)| (number, sums.into()))),
         };
         let mut words = Vec::new();
