@@ -69,6 +69,10 @@ def survey(simulator: Simulator, input_class: InputClass) -> Survey:
     return simulator.once(look)
 
 
+def plan_orders(seen: Survey, highest: int, span: int | None) -> list[OrderPlan]:
+    return [plan_order(seen, order, span) for order in range(1, highest + 1)]
+
+
 def plan_order(seen: Survey, order: int, span: int | None) -> OrderPlan:
     base_bytes = int(seen.probes * _PROBE_BYTES + seen.instructions * _STEP_BYTES) + 1
     if order == 1:

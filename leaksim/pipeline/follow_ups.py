@@ -1,0 +1,75 @@
+"""Second tests, of what the first could not settle."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from leaksim.analyse.stats import thresholds
+from leaksim.analyse.stats.findings import findings_of
+from leaksim.analyse.stats.hidden_copies import hidden_copies
+from leaksim.analyse.stats.plan import OrderPlan, Survey, plan_orders, survey
+from leaksim.analyse.stats.pooling import pool
+from leaksim.pipeline.examination import Examination, place_of
+from leaksim.results.records import Report
+from leaksim.simulate.execute.host import available_cores
+from leaksim.simulate.leak.model import CONTROL_FLOW
+
+
+def retest_pooled(first: Examination, plans: Sequence[OrderPlan], traces: int, seen: Survey) -> None:
+    """Of the probes whose samples were split too thinly."""
+    simulator, classes = first.simulator, first.classes
+    rare = (thresholds.ENOUGH_SAMPLES * 2 * len(classes) / traces) ** (1 / len(plans))
+    pooled, scattered = pool(simulator, classes, first.caveats.untested_addresses, rare, seen.instructions)
+    if scattered:
+        size, jobs = traces // (2 * len(classes)), first.options.jobs or available_cores()
+        first.add(
+            findings_of(scattered.leaks(simulator, classes, size, jobs), simulator.program, classes), ()
+        )
+    if pooled:
+        again = first.another(pooled.simulator, classes, first.assessor.judge)
+        again.test(plans, traces, seen)
+        simulator.adopt(pooled.simulator.program.requests, pooled.simulator.log())
+        first.caveats.cover_again(again.caveats)
+        first.add(pooled.translated(again.findings), pooled.translated(again.declassified))
+
+
+def retest_behind_decisions(
+    first: Examination, plans: Sequence[OrderPlan], traces: int, seen: Survey
+) -> None:
+    """Where a secret may steer the code, as an accept bit does, the two groups take different paths.
+
+    They take the same one if only another secret varies.
+    """
+    untested, names = first.caveats.untested_addresses, [*first.classes[0].secrets]
+    if not untested or all(f.component != CONTROL_FLOW for f in (*first.findings, *first.declassified)):
+        return
+    decisions = tuple(finding for finding in first.findings if finding.component == CONTROL_FLOW)
+    report = replace(first.so_far(plans, traces, 0), findings=decisions)
+    if decisions and first.assessor.judged(report).findings:
+        return
+    first.caveats.excuse_other_paths()
+    for name in names if len(names) > 1 else ():
+        classes = [each.with_only(name) for each in first.classes]
+        again = first.another(first.simulator, classes, first.assessor.judge)
+        again.test(plans, traces, seen)
+        first.caveats.cover_again(again.caveats)
+        first.add(
+            *([f for f in each if f.address in untested] for each in (again.findings, again.declassified))
+        )
+
+
+def retest_hidden_copies(first: Examination, report: Report) -> None:
+    """A pass has to hold for the code outside the window that may be an inlined copy of it."""
+    if report.doubts or not (hidden := hidden_copies(first.simulator)):
+        return
+    if report.findings and first.assessor.judged(report).findings:
+        return
+    again, seen = first.another(hidden.wider, first.classes, None), survey(hidden.wider, first.classes[-1])
+    plans = plan_orders(seen, first.options.order, first.options.span)
+    again.prove(plans, report.traces, seen)
+    again.test(plans, report.traces, seen)
+    known = set(map(place_of, first.findings))
+    first.caveats.doubts += hidden.doubt(
+        [f.address for f in again.findings if place_of(f) not in known]
+    ).doubts
