@@ -23,9 +23,10 @@ def retest_pooled(first: Examination, plans: Sequence[OrderPlan], traces: int, s
     pooled, scattered = pool(simulator, classes, first.caveats.untested_addresses, rare, seen.instructions)
     if scattered:
         size, jobs = traces // (2 * len(classes)), first.options.jobs or available_cores()
-        first.add(
-            findings_of(scattered.leaks(simulator, classes, size, jobs), simulator.program, classes), ()
-        )
+        found = findings_of(scattered.leaks(simulator, classes, size, jobs), simulator.program, classes)
+        # This test knows nothing of released outputs, so the first one's word on those stands.
+        released = set(map(place_of, first.declassified))
+        first.add((finding for finding in found if place_of(finding) not in released), ())
     if pooled:
         again = first.another(pooled.simulator, classes, first.assessor.judge)
         again.test(plans, traces, seen)
