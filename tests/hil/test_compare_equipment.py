@@ -30,13 +30,22 @@ def test_a_late_leak_is_its_own_instructions_and_confirms_no_other(tmp_path):
     assert board_only(bench.compare(bench.board(rate=3), model="hw")[1]) == [8]
 
 
-@pytest.mark.parametrize(
-    "seed",
-    [1043, 1045, 1024, 2000, 3012],
-    ids=["late results", "the end of a long pulse", "three leaks in a cycle", "a load across two", "a tail"],
-)
-def test_a_simulated_board_is_judged_exactly(tmp_path, seed):
-    wrong, leaking, _ = trial(tmp_path, seed, {})
+BOARDS = {
+    "late results": 1043,
+    "the end of a long pulse": 1045,
+    "three leaks in a cycle": 1024,
+    "a load across two": 2000,
+    "a tail": 3012,
+    "a pulse that starts between two steps": 3025,
+    "late results that suit another timing": 3041,
+    "a small part of a cycle, and a leak beside a doubtful finding": 3047,
+    "long steps beside short pulses": 3093,
+}
+
+
+@pytest.mark.parametrize("board", BOARDS)
+def test_a_simulated_board_is_judged_exactly(tmp_path, board):
+    wrong, leaking, _ = trial(tmp_path, BOARDS[board], {})
     assert (wrong, leaking > 0) == ({}, True)
 
 

@@ -14,6 +14,9 @@ from leaksim.hil.compare.placing import Placing
 from leaksim.hil.compare.points_of_interest import NO_STEP, PointOfInterest
 
 _SURE_PART = 0.2
+_SOLID_PART = 0.1
+_SOLID_WEIGHT = 0.4
+"""Of the largest weight. A fainter source may be a tail, or stand in for a component that no model has."""
 _MISFIT = 0.35
 """Of a predicted difference: weights are one for all instructions, and edges are exact to a sample."""
 
@@ -30,6 +33,8 @@ class Seen:
     """Whether it lies after paths part that are not followed."""
     shares: dict[int, Floats]
     """By address, [row]: the difference that the instruction's values make here, as the masks weigh them."""
+    solid: dict[int, Floats]
+    """The same, from the sources that the board surely has."""
 
     def share_of(self, addresses: Iterable[int]) -> Floats:
         shares = (self.shares[address] for address in addresses if address in self.shares)
@@ -45,11 +50,15 @@ class Seen:
     def is_due(self, addresses: Collection[int], threshold: float, least: float) -> Mask:
         """[row]: whether their values are strong enough to show, and the board has that much more.
 
-        They must make the `least` part of the difference.
+        They must make the `least` part of the difference, or a small one through solid sources.
         """
         share, difference = self.share_of(addresses), self.point.difference
         rest = difference - self.share_of(self.shares.keys() - addresses)
-        is_strong = np.abs(share) > np.maximum(threshold * self.point.error, least * np.abs(difference))
+        solid = sum(self.solid.get(address, 0) for address in addresses)
+        is_large = (np.abs(share) > least * np.abs(difference)) | (
+            np.abs(solid) > _SOLID_PART * np.abs(difference)
+        )
+        is_strong = is_large & (np.abs(share) > threshold * self.point.error)
         return np.asarray(is_strong & (rest * share > share**2 / 2))
 
     def culprits(self, threshold: float) -> list[int]:
@@ -65,6 +74,9 @@ class Attribution:
         assert placing.alignment.table is not None
         self._route, self._table, self._measured = placing.route, placing.alignment.table, measured
         self.is_fitted = placing.sources is not None
+        self._solid_weight = _SOLID_WEIGHT * max(
+            (abs(effect.weight) for effect in measured.effects), default=0
+        )
         self.seen = [
             self._placed(point, name) for name, points in measured.points.items() for point in points
         ]
@@ -103,12 +115,13 @@ class Attribution:
         is_late = table.captured[-1] and point.start >= table.start[-1] + table.width
         is_parted = bool(self._route.parts and is_late)
         steps = [] if is_parted else self.candidates(point.start, point.stop, point.step)
-        shares: dict[int, Floats] = {}
+        shares, solid = dict[int, Floats](), dict[int, Floats]()
         scale = table.samples_per_cycle / (point.stop - point.start)
         for effect in self._measured.effects:
             for origin in effect.shown.get(point.step, ()) if effect.weight and steps else ():
                 address = int(self._route.addresses[origin])
-                shares[address] = (
-                    shares.get(address, 0) + scale * effect.weight * effect.differences[point.step, origin]
-                )
-        return Seen(point, channel, tuple(steps), is_parted, shares)
+                share = scale * effect.weight * effect.differences[point.step, origin]
+                shares[address] = shares.get(address, 0) + share
+                if abs(effect.weight) > self._solid_weight:
+                    solid[address] = solid.get(address, 0) + share
+        return Seen(point, channel, tuple(steps), is_parted, shares, solid)

@@ -38,16 +38,20 @@ def rigid(
     clocks = (np.cumsum(timings, axis=1) - timings)[:, anchors.steps]
     lateness = np.rint(anchors.start / rate - phase - clocks)
     strays = np.abs(lateness - np.quantile(lateness, 0.5, axis=1, keepdims=True, method="lower"))
-    timing = int(np.argmin(strays.sum(axis=1)))
-    lengths = timings[timing, anchors.steps]
-    if rate < 1 or np.mean(strays[timing] <= 1) < _NEARLY_ALL or not (lengths == 1).any():
-        return
-    lit = min(float(np.median((anchors.stop - anchors.start)[lengths == 1])), rate)
-    for late, count in zip(*np.unique(lateness[timing], return_counts=True), strict=True):
-        if count >= _COMMON * len(lengths):
-            begin = rate * (clocks[timing] + late + phase)
-            start, stop = np.floor([begin + 0.5, begin + rate * (lengths - 1) + lit + 0.5]).astype(np.int64)
-            yield replace(anchors, start=start, stop=stop), timings[timing], rate
+    # Steps that are drawn away can make another timing seem closer than the model's own.
+    candidates = {timings[n].tobytes(): n for n in (int(np.argmin(strays.sum(axis=1))), 0)}
+    for timing in candidates.values():
+        lengths = timings[timing, anchors.steps]
+        if rate < 1 or np.mean(strays[timing] <= 1) < _NEARLY_ALL or not (lengths == 1).any():
+            continue
+        lit = min(float(np.median((anchors.stop - anchors.start)[lengths == 1])), rate)
+        for late, count in zip(*np.unique(lateness[timing], return_counts=True), strict=True):
+            if count >= _COMMON * len(lengths):
+                begin = rate * (clocks[timing] + late + phase)
+                start, stop = np.floor([begin + 0.5, begin + rate * (lengths - 1) + lit + 0.5]).astype(
+                    np.int64
+                )
+                yield replace(anchors, start=start, stop=stop), timings[timing], rate
 
 
 def punctual(anchors: Anchors, cycles: Floats, rate: float) -> Anchors:

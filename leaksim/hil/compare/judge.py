@@ -52,8 +52,8 @@ class Judge:
                 self._at[step].append(seen)
         self._parted = [seen for seen in self.attribution.seen if seen.is_parted and not seen.point.is_spill]
         self._plain = plain
-        self._claimed: set[int] = set()
-        """The ids of the points that some finding may be."""
+        self._claims: defaultdict[int, set[int]] = defaultdict(set)
+        """By the id of a point, the addresses of the findings that it may be."""
 
     def judge(self, finding: Finding) -> Judged:
         varying = self.varying(finding)
@@ -65,7 +65,8 @@ class Judge:
         if finding.component == CONTROL_FLOW and (judged := self._parting(finding, supported)):
             return judged
         own, unsure = self._sightings(finding, times, varying, supported)
-        self._claimed.update(map(id, (*own, *(seen for seen, _ in unsure))))
+        for seen in (*own, *(seen for seen, _ in unsure)):
+            self._claims[id(seen)] |= addresses
         if own:
             return Judged(finding, Status.CONFIRMED, sighting=self._sighting(own, varying))
         if unsure:
@@ -100,6 +101,9 @@ class Judge:
         """One for each instruction. A leak that may be a finding's is left to that finding."""
         sighted = [each.finding for each in judged if each.sighting and each.finding.order == 1]
         predicted = {address for finding in sighted for address in addresses_of(finding)}
+        confirmed = {
+            a for each in judged if each.status is Status.CONFIRMED for a in addresses_of(each.finding)
+        }
         is_parting_known = any(finding.component == CONTROL_FLOW for finding in sighted)
         by_place: defaultdict[int | str, list[Seen]] = defaultdict(list)
         for seen in sorted(self.attribution.seen, key=lambda seen: seen.point.start):
@@ -109,12 +113,14 @@ class Judge:
                 list(seen.point.classes)
             ].all()
             limit, row = self.measured.threshold, seen.point.classes[0]
+            # A doubt about another point must not hide one that the same instruction surely causes.
+            taken = confirmed | self._claims.get(id(seen), set())
             if seen.point.is_spill:
                 due = (address for address in seen.shares if seen.is_due([address], limit, _MOST_OF_IT)[row])
-                places: Sequence[int | str] = [address for address in due if address not in predicted]
+                places: Sequence[int | str] = [address for address in due if address not in taken]
             elif is_explained and (culprits := seen.culprits(limit)):
-                places = [address for address in culprits if address not in predicted]
-            elif id(seen) in self._claimed or predicted.intersection(self._addresses(seen)[:1]):
+                places = [address for address in culprits if address not in taken]
+            elif id(seen) in self._claims or predicted.intersection(self._addresses(seen)[:1]):
                 places = []
             else:
                 places = self._addresses(seen)[:1] or [PARTED if seen.is_parted else OUTSIDE]
@@ -214,7 +220,7 @@ class Judge:
                 unsure.append((seen, UNSUPPORTED))
             elif not (supported & is_due).any() and self._is_anothers(seen, others, supported):
                 unsure.append((seen, "the board leaks here, but another instruction's values show then too"))
-            elif self._is_overshadowed(seen, share, supported):
+            elif not (supported & is_due).any() and self._is_overshadowed(seen, share, supported):
                 unsure.append((seen, "the board leaks here, but seems to follow a leak next to it"))
             elif point.is_clipped:
                 unsure.append((seen, CLIPPED))

@@ -83,7 +83,7 @@ def find_points(
     is_anchored = (slots.step != NO_STEP) & table.anchored[slots.step]
     spill = _Spill(contrast.difference[:, :samples], response)
     is_firm = np.repeat(is_anchored, slots.stop - slots.start)
-    # What is left of a step's last cycle has the end of its pulse, and nothing of its own.
+    # What is left of a step's last cycle has the edges of two pulses, and nothing of its own.
     is_rest = np.r_[False, is_anchored[:-1]] & (slots.step == NO_STEP)
     is_rest &= slots.stop - slots.start < table.samples_per_cycle - 0.6
     is_rest[-1] = False
@@ -101,7 +101,8 @@ def find_points(
             spill.add(spill.settle(span, is_firm, table.samples_per_cycle), table.width)
         if is_own.any() and response.is_gradual:
             spill.add_slopes(span, table.width)
-        is_own &= ~(is_rest[slot] & is_hit[:, slot - 1])
+        if is_rest[slot]:
+            is_own &= ~(is_hit[:, slot - 1] | is_hit[:, slot + 1])
         rows = np.flatnonzero(is_own if is_own.any() else is_hit[:, slot])
         rows = rows[np.argsort(-t[rows, slot], kind="stable")]
         points.append(

@@ -62,7 +62,7 @@ def _rigid_tables(tried: Attempt, found: Calibration, *, is_stated: bool) -> Ite
             inside = replace(
                 anchors, steps=anchors.steps[kept], start=anchors.start[kept], stop=anchors.stop[kept]
             )
-            yield timetable_of(inside, cycles[None], is_audible, pair, rate)
+            yield timetable_of(inside, cycles[None], is_audible, pair, rate, is_rigid=True)
 
 
 def _find_sources(

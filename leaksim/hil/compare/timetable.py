@@ -51,9 +51,18 @@ def known_timetable(step_of_sample: Indices, steps: int) -> Timetable:
 
 
 def timetable_of(
-    anchors: Anchors, timings: Floats, audible: Mask, pair: Pair, rate: float | None = None
+    anchors: Anchors,
+    timings: Floats,
+    audible: Mask,
+    pair: Pair,
+    rate: float | None = None,
+    *,
+    is_rigid: bool = False,
 ) -> Timetable:
-    """Spreads the steps between anchors by nominal cycles, under the timing [model, step] that fits best."""
+    """Spreads the steps between anchors by nominal cycles, under the timing [model, step] that fits best.
+
+    Anchors that are `rigid` have their cycles already, and take no further samples.
+    """
     cycles, rate = _pace(anchors, timings, rate)
     anchors = punctual(anchors, cycles, rate)
     steps, samples = anchors.steps, len(pair.measured)
@@ -62,9 +71,8 @@ def timetable_of(
     gaps = anchors.start[1:] - anchors.stop[:-1] - rate * (clock[steps[1:]] - clock[steps[:-1] + 1])
     lacking = rate * cycles[steps] - (anchors.stop - anchors.start)
     spares = np.concatenate([lacking[:1], gaps, lacking[-1:]]).round().astype(np.int64)
-    anchor_start, anchor_stop = grown(
-        pair, steps, anchors.start, anchors.stop, spares, timings.max(axis=0)[steps] > 1
-    )
+    may_grow = (timings.max(axis=0)[steps] > 1) & (not is_rigid)
+    anchor_start, anchor_stop = grown(pair, steps, anchors.start, anchors.stop, spares, may_grow)
     snap(anchor_start, anchor_stop, rate)
     give_back(steps, anchor_start, anchor_stop, rate * cycles[steps], rate)
     edges = np.zeros((4, count))
