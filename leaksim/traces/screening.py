@@ -20,6 +20,7 @@ from leaksim.traces import layout
 from leaksim.traces.arrays import Stored
 from leaksim.traces.groups import groups_of
 from leaksim.traces.read import TraceFile
+from leaksim.traces.saturation import saturation
 
 Mask = NDArray[np.bool_]
 
@@ -55,6 +56,10 @@ class Screening:
     """[sample]: whether it often sits at an end of the scope's range."""
     is_flat: bool = False
     """Whether no trace shows anything."""
+    is_soft: bool = False
+    """Whether only the shape of their values tells that those samples clip."""
+    doubtful: tuple[int, ...] = ()
+    """The samples whose leak may come from slight clipping."""
 
     @property
     def unusable(self) -> Mask:
@@ -72,9 +77,16 @@ class Screening:
             notes.append("every trace is blank or over range. Check the probe, the trigger and the gain.")
         if self.clipped.any():
             notes.append(
-                f"the capture clips in {self.clipped.sum():,} of {counted(len(self.clipped), 'sample')}, "
-                f"first in sample {int(self.clipped.argmax()):,}. That mixes shares, and can make a leak or "
-                "hide one. Lower the gain, and capture again."
+                f"the capture {'seems to clip, softly or before a filter,' if self.is_soft else 'clips'} in "
+                f"{self.clipped.sum():,} of {counted(len(self.clipped), 'sample')}, first in sample "
+                f"{int(self.clipped.argmax()):,}. That mixes shares, and can make a leak or hide one. "
+                "Lower the gain, and capture again."
+            )
+        elif self.doubtful:
+            places = counted(len(self.doubtful), "skewed sample")
+            notes.append(
+                f"soft or filtered clipping could make the leak in {places}, first in sample "
+                f"{self.doubtful[0]:,}. A real leak stays when you lower the gain."
             )
         return tuple(notes)
 
@@ -128,7 +140,13 @@ def screen(file: TraceFile) -> Screening:
     usable = file if kept.all() else _only(file, np.flatnonzero(kept))
     rails = least[kept].min(), most[kept].max()
     clipped = _clipped(usable, rails) if is_noisy else sound.clipped
-    return Screening(usable, {fault: np.flatnonzero(at) for fault, at in faults.items() if at.any()}, clipped)
+    spoilt = {fault: np.flatnonzero(at) for fault, at in faults.items() if at.any()}
+    # Synthetic traces pass through no amplifier.
+    if is_noisy and not clipped.any() and not usable.is_synthetic and kept[numbers].any():
+        soft = saturation(_chunks(usable), groups[kept], pilot[kept[numbers]])
+        doubtful = tuple(np.flatnonzero(soft.doubtful).tolist())
+        return Screening(usable, spoilt, soft.pressed, is_soft=True, doubtful=doubtful)
+    return Screening(usable, spoilt, clipped)
 
 
 def faults_in(file: TraceFile) -> tuple[str, ...]:

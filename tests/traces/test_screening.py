@@ -102,6 +102,53 @@ def test_clipping_makes_no_leak_and_no_pass(judged, dtype, sign):
     assert judged(clipped(noise(dtype, leak=3))) == ("leaking", {}, [9])
 
 
+def busy(count=COUNT, wider=0.0, leak=0):
+    """Idle samples, and bursts of masked work whose spread differs by group, as that of two shares does."""
+    rng, fixed = np.random.default_rng(4), np.arange(count) % 2 == 0
+    levels = np.resize([0, 0, 30, 60, 64, 62, 40, 20], 32)
+    traces = levels + rng.normal(size=(count, 32)) * (1 + levels / 8 * (1 + wider * fixed[:, None]))
+    traces[fixed, 2] += leak
+    return traces
+
+
+LIMITS = {
+    "a knee": lambda traces: traces / (1 + (traces / 60) ** 8) ** (1 / 8),
+    "noise after the limit": lambda traces: traces.clip(max=62) + noise()[:, :1] / 8,
+    "a filter after the limit": lambda traces: (
+        (c := traces.clip(max=60)) + 0.3 * np.roll(c, 1, axis=1) - 0.1 * np.roll(c, 2, axis=1)
+    ),
+}
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize("limit", LIMITS)
+def test_clipping_without_a_pile_makes_no_leak_and_no_pass(judged, limit, sign):
+    assert judged(sign * busy(wider=1)) == ("clean", {}, [])
+    verdict, _, clipped = judged(sign * LIMITS[limit](busy(wider=1)))
+    assert verdict == "inconclusive" and 4 in clipped and 2 not in clipped
+    assert judged(sign * LIMITS[limit](busy(leak=4)))[0] == "leaking"
+
+
+def test_a_leak_that_slight_clipping_could_make_gets_a_warning(tmp_path):
+    def warnings(traces):
+        np.savez(tmp_path / "t.npz", traces=traces, fixed=np.arange(len(traces)) % 2 == 0)
+        with open_traces(tmp_path / "t.npz") as file:
+            result = assess(file)
+        assert result.verdict == "leaking"
+        return result.warnings
+
+    assert "clipping could make the leak" in warnings(np.tanh(busy(40_000, wider=1) / 110))[0]
+    assert not warnings(busy(40_000, wider=1, leak=1))
+
+
+def test_jitter_and_sparse_values_are_no_clipping(judged):
+    rng = np.random.default_rng(0)
+    phases = np.arange(40) / 5 + rng.uniform(-0.1, 0.1, (COUNT, 1))
+    sparse = np.c_[rng.poisson(0.4, (COUNT, 8)) * 4, weights(32), np.zeros(COUNT)]
+    for traces in (50 * np.sin(2 * np.pi * phases), sparse):
+        assert judged(traces + rng.normal(size=traces.shape)) == ("clean", {}, [])
+
+
 def test_a_sample_that_always_clips_allows_no_pass(judged):
     traces = noise(np.uint8)
     traces[:, 3] = 255

@@ -53,7 +53,7 @@ class Moments:
 
     def statistic(self, order: int, origin: Floats) -> tuple[Floats, Floats]:
         """What the test of an order compares, and its variance. At order 1 it counts from `origin`."""
-        central = self._central
+        central = self.central
         if order == 1:
             mean, variance = self.origin - origin + self._sums[0] / self.counts.clip(1), central(2).clip(0)
         else:
@@ -64,7 +64,7 @@ class Moments:
             mean, variance = mean / spread ** (order / 2), variance / spread**order
         return mean, variance / (self.counts - 1).clip(1)
 
-    def _central(self, power: int) -> Floats:
+    def central(self, power: int) -> Floats:
         raw = self._sums[:power] / self.counts.clip(1)
         mean = raw[0]
         total: Floats = (-mean) ** power
