@@ -40,6 +40,7 @@ BOARDS = {
     "late results that suit another timing": 3041,
     "a small part of a cycle, and a leak beside a doubtful finding": 3047,
     "long steps beside short pulses": 3093,
+    "the tail of the latest stage": 3220,
 }
 
 

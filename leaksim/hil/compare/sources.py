@@ -17,7 +17,8 @@ from leaksim.hil.compare.score import USUAL, score
 from leaksim.hil.compare.timetable import Timetable, timetable_of
 from leaksim.hil.compare.weights import select_weights
 
-_DELAYS = (0, 1, -1, 2, -2)
+_DELAYS = (0, 1, -1, 2, -2, 3)
+"""The last is for the tail of the latest stage, which another component would otherwise stand in for."""
 _MOST_STEPS = 1024
 _VALUES = 1 << 15
 """Steps times traces."""
