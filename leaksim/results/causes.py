@@ -2,12 +2,39 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from leaksim.results import phrases
 from leaksim.results.folding import grouped, in_reading_order
 from leaksim.results.records import Cause, Finding, Report
+
+CLEAR_INPUT = "clear-input"
+
+
+class CauseName(NamedTuple):
+    """As `same-mask:shift_rows:key/88`. The size keeps a waiver from accepting what joins its cause later."""
+
+    stem: str
+    size: int | None
+    """How many findings it has. None for a clear input, which is waived with all that follows from it."""
+
+    @classmethod
+    def parsed(cls, text: str) -> CauseName:
+        found = re.fullmatch(r"(.*)/([0-9]{1,9})", text)
+        return cls(found[1], int(found[2])) if found else cls(text, None)
+
+    def __str__(self) -> str:
+        return self.stem if self.size is None else f"{self.stem}/{self.size}"
+
+    @property
+    def clear_input(self) -> str | None:
+        kind, _, name = self.stem.partition(":")
+        return name if kind == CLEAR_INPUT else None
+
+    def includes(self, other: CauseName) -> bool:
+        return self.stem == other.stem and (other.size or 0) <= (self.size or 1)
 
 
 class Gathered(NamedTuple):

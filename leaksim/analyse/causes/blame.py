@@ -3,24 +3,28 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Container, Sequence
+from collections.abc import Container, Sequence, Set
 from enum import StrEnum
 from typing import NamedTuple
 
 from leaksim.analyse.explain.evidence import Encounter, Evidence
 from leaksim.analyse.explain.flow import Dataflow, Occurrence, Term, is_node
 from leaksim.analyse.explain.formulas import shares_in
+from leaksim.results import causes
 from leaksim.results.records import Finding
 from leaksim.simulate.execute.simulator import Simulator
 from leaksim.simulate.leak.model import CONTROL_FLOW, Leakage
 from leaksim.target.lift.ir import Op
 from leaksim.target.scenario.records import Scenario
 
+_DEPTH_OF_A_CONDITION = 6
+"""Micro-operations from the operands of a comparison to its outcome."""
+
 
 class Mistake(StrEnum):
     """In the order of a report: what any device leaks comes first."""
 
-    CLEAR_INPUT = "clear-input"
+    CLEAR_INPUT = causes.CLEAR_INPUT
     CONSTANT_SHARE = "constant-share"
     UNMASKED = "unmasked"
     SAME_MASK = "same-mask"
@@ -58,6 +62,19 @@ class Blame(NamedTuple):
         return self.encounter.flow[self.root].step if self.root else step, step
 
 
+class _Verdicts(NamedTuple):
+    """What the findings say about the values of instructions."""
+
+    cleared: Container[int]
+    """No leak was found in these."""
+    shared: Set[str]
+    """The inputs that have shares."""
+    unmasking: Container[int]
+    """These leak such an input."""
+    of_values: Container[str]
+    """The components in which no two values meet."""
+
+
 def blamed(findings: Sequence[Finding], evidence: Evidence, simulator: Simulator) -> list[Blame]:
     scenario, leaking = simulator.harness.scenario, {f.address for f in findings if f.value_leak}
     cleared = {
@@ -66,6 +83,10 @@ def blamed(findings: Sequence[Finding], evidence: Evidence, simulator: Simulator
         if address not in leaking
         and any(e.component.leaks is Leakage.WEIGHT and not e.silent for e in events)
     }
+    shared = {variable.name for variable in scenario.inputs if variable.shares > 1}
+    unmasking = {f.address for f in findings if f.value_leak and shared & {*f.secrets}}
+    of_values = {CONTROL_FLOW, *(c.name for c in simulator.model.enabled if c.leaks is Leakage.WEIGHT)}
+    verdicts = _Verdicts(cleared, shared, unmasking, of_values)
     strongest = [evidence.strongest(finding) for finding in findings]
     pairs = [*zip(findings, strongest, strict=True)]
     popularity = Counter(
@@ -75,28 +96,29 @@ def blamed(findings: Sequence[Finding], evidence: Evidence, simulator: Simulator
         for address in {_maker(encounter.flow, point) for point in encounter.points}
     )
     return [
-        _at_higher_order(finding, encounter, popularity, scenario, cleared)
+        _at_higher_order(finding, encounter, popularity, scenario, verdicts)
         if finding.order > 1
-        else _at_first_order(finding, [*evidence.earlier(finding), *filter(None, [encounter])], cleared)
+        else _at_first_order(finding, [*evidence.earlier(finding), *filter(None, [encounter])], verdicts)
         for finding, encounter in pairs
     ]
 
 
-def _at_first_order(finding: Finding, encounters: Sequence[Encounter], cleared: Container[int]) -> Blame:
+def _at_first_order(finding: Finding, encounters: Sequence[Encounter], verdicts: _Verdicts) -> Blame:
     """Of its visits, the least obvious mistake wins. So waiving a clear key hides no overwrite of shares."""
-    blames = [_inherited(finding, each, cleared) or _own(finding, each) for each in encounters]
+    blames = [_inherited(finding, each, verdicts) or _own(finding, each, verdicts) for each in encounters]
     # A visit in which nothing shows is no evidence against one in which something does.
     shown = [b for b in blames if b.root or (b.encounter and b.encounter.points[0].is_exposed)]
-    return max(shown or blames or [_own(finding, None)], key=lambda blame: blame.mistake.rank)
+    return max(shown or blames or [_own(finding, None, verdicts)], key=lambda blame: blame.mistake.rank)
 
 
-def _inherited(finding: Finding, encounter: Encounter, cleared: Container[int]) -> Blame | None:
-    """The test has found no leak in the values of the `cleared` instructions."""
-    flow = encounter.flow
+def _inherited(finding: Finding, encounter: Encounter, verdicts: _Verdicts) -> Blame | None:
+    flow, cleared = encounter.flow, verdicts.cleared
     nodes = [term for point in encounter.points for term in point.nodes]
     roots = [root for term in nodes if (root := flow[term].root)]
     # Traces that are forced along a path can compute wrong masks, and so show a bias that is not there.
     roots = [root for root in roots if not flow[root].signature.mask or flow[root].address not in cleared]
+    if not roots and finding.component == CONTROL_FLOW:
+        roots = _roots_of_condition(flow, nodes)
     branch = encounter.points[-1].branch
     if not roots and branch and not any(flow[term].signature.mask for term in nodes):
         roots = [flow[branch].root or branch]
@@ -105,15 +127,39 @@ def _inherited(finding: Finding, encounter: Encounter, cleared: Container[int]) 
     root = min(roots, key=lambda term: (flow[term].op is Op.INPUT, term))
     node = flow[root]
     if node.op is Op.INPUT and (found := flow.variables.input_at(node.operands[0])):
-        return Blame(finding, Mistake.CLEAR_INPUT, finding.address, encounter, root, found[0].name)
+        if not verdicts.shared & {*finding.secrets}:
+            return Blame(finding, Mistake.CLEAR_INPUT, finding.address, encounter, root, found[0].name)
+        # Shares have met as well, which making the clear input public would not mend.
+        if (earliest := _earliest(flow, nodes, verdicts.unmasking)) is None:
+            return None
+        root, node = earliest, flow[earliest]
     if node.constant_share:
         return Blame(finding, Mistake.CONSTANT_SHARE, flow[node.constant_share].address, encounter, root)
     address = node.address if node.address not in flow.harness_addresses else finding.address
     return Blame(finding, Mistake.UNMASKED, address, encounter, root)
 
 
-def _own(finding: Finding, encounter: Encounter | None) -> Blame:
-    if finding.value_leak or finding.component == CONTROL_FLOW:
+def _roots_of_condition(flow: Dataflow, terms: Sequence[Term]) -> list[Term]:
+    """Flags are no value that a finding could mark, so a biased operand's root does not reach them."""
+    for _ in range(_DEPTH_OF_A_CONDITION):
+        parents = [parent for term in terms for parent in flow[term].parents]
+        if parents and all(roots := [flow[parent].root or 0 for parent in parents]):
+            return roots
+        terms = [parent for parent in parents if not flow[parent].root]
+    return []
+
+
+def _earliest(flow: Dataflow, terms: Sequence[Term], addresses: Container[int]) -> Term | None:
+    """Back from some words, for as long as these instructions made them."""
+    earliest = None
+    while made := [term for term in terms if flow[term].root and flow[term].address in addresses]:
+        earliest = min(made)
+        terms = flow[earliest].parents
+    return earliest
+
+
+def _own(finding: Finding, encounter: Encounter | None, verdicts: _Verdicts) -> Blame:
+    if finding.value_leak or finding.component in verdicts.of_values:
         return Blame(finding, Mistake.UNMASKED, finding.address, encounter)
     is_same = encounter is not None and _under_one_mask(encounter.flow, encounter.points[0])
     return Blame(finding, Mistake.SAME_MASK if is_same else Mistake.TRANSITION, finding.address, encounter)
@@ -135,11 +181,11 @@ def _at_higher_order(
     encounter: Encounter | None,
     popularity: Counter[int],
     scenario: Scenario,
-    cleared: Container[int],
+    verdicts: _Verdicts,
 ) -> Blame:
     """The point to change is the one that holds most shares, or else that most findings have."""
     shares = min((v.shares for v in scenario.inputs if v.name in finding.secrets), default=1)
-    if inherited := encounter and _inherited(finding, encounter, cleared):
+    if inherited := encounter and _inherited(finding, encounter, verdicts):
         return inherited
     if finding.order >= (shares if shares > 1 else scenario.order + 1):
         return Blame(finding, Mistake.TOO_FEW_SHARES, finding.address, encounter)

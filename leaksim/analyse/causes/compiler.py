@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 
 from leaksim.analyse.causes.sums import is_as_written, runs_backwards
@@ -17,6 +18,7 @@ from leaksim.simulate.harness.copies import symbol_at
 from leaksim.target.lift.ir import Instruction, Op
 from leaksim.target.load.image import Location
 from leaksim.target.scenario.records import Role
+from leaksim.target.source.text import source_line
 
 REGROUPED = "the compiler regrouped the XORs of the source"
 _COMPILED = (".c", ".h", ".cc", ".cpp", ".cxx", ".hpp", ".rs", ".zig")
@@ -26,6 +28,8 @@ _FRAME_POINTER = re.compile(r"(?:c\.)?(?:add|addi|addi4spn|mov|mv)(?:\.w)? (r7|f
 _ARRAY = re.compile(
     r"(?:c\.)?(?:add[iw]?|addi4spn|mov|mv)(?:\.w)? (?!sp|r7|fp|r11|s0)\w+, sp(?:, #?(0x[0-9a-f]+|\d+))?$"
 )
+_IN_MEMORY = re.compile(r"\s*(?!return|else|static|extern)(volatile\s+)?(?:\w+\s+)+(\w[^(=;]*)[=;]")
+_DECLARED = {False: re.compile(r"(\w+)\s*\["), True: re.compile(r"(?:^|,)\s*(\w+)")}
 _LONGEST_SUM = 12
 
 
@@ -49,6 +53,8 @@ class CompiledCode:
         function = self._functions[self._function(site.address)]
         bases = {"sp", *_frame_pointers(function)}
         if (slot := _slot(instruction)) is None or slot[0] not in bases:
+            return None
+        if _names_a_local_in_memory(site.location):
             return None
         # Spills lie below the arrays, whose addresses the function takes.
         arrays = (_ARRAY.match(each.text) for each in function)
@@ -98,6 +104,17 @@ class CompiledCode:
         for address, bound in self._program.bound.items():
             functions[self._function(address)].append(bound.instruction)
         return functions
+
+
+def _names_a_local_in_memory(where: Location) -> bool:
+    """Whether the line uses an array or a volatile variable that its function declares."""
+    used = set(re.findall(r"\w+", source_line(where) or ""))
+    for line in range(where.line or 0, 0, -1):
+        if (text := source_line(replace(where, line=line))) is None or text.startswith("}"):
+            break
+        if (found := _IN_MEMORY.match(text)) and used & {*_DECLARED[bool(found[1])].findall(found[2])}:
+            return True
+    return False
 
 
 def _frame_pointers(function: Sequence[Instruction]) -> set[str]:

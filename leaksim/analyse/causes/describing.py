@@ -20,11 +20,15 @@ from leaksim.analyse.explain.naming import Namer, names_for
 from leaksim.analyse.explain.spelling import Speller
 from leaksim.base.wording import counted
 from leaksim.results import phrases
-from leaksim.results.records import Cause, Point, Site, SliceStep, Value
+from leaksim.results.records import Cause, Finding, Point, Site, SliceStep, Value
+from leaksim.simulate.leak.model import CONTROL_FLOW
 from leaksim.target.lift.ir import Op
 from leaksim.target.scenario.records import Role
 
 _REORDER = "Reorder the computation so that a mask goes in first, or add a fresh one."
+_RELEASE = "If this is a result that the attacker sees anyway, declare it as an output with released = true."
+_FULL_MASK = "Use a mask that is fresh, and uniform in every bit of the value."
+_MASKED_TABLE = "Mask the table's entries too, uniformly and in every bit."
 _BARRIER = (
     'Keep the order of the source with a value barrier, such as __asm__("" : "+r"(t)) after the XOR with '
     "the mask, or write the gadget in assembly."
@@ -60,7 +64,7 @@ class Describer:
             cause = self._unmasked(cause, first.encounter, first.root)
         else:
             cause = self._meeting(cause, first, first.encounter)
-        cause = _without_idle_names(cause)
+        cause = _with_branches(_without_idle_names(cause), findings)
         if first.root and first.mistake is Mistake.CONSTANT_SHARE:
             return self._constant_share(cause, first.encounter, first.root)
         if first.mistake is Mistake.TOO_FEW_SHARES:
@@ -95,9 +99,13 @@ class Describer:
         site = (
             self._explainer.site(node.address) if node.address not in flow.harness_addresses else cause.site
         )
-        note = f"the last mask cancels here: {how}" if how else "from here on, no mask hides the secret"
+        note = _cancelling(how, is_bare=bool(exposed) or not node.signature.mask)
         text, what = sliced.text(root, speller), _exposed(exposed, speller, cause.exposed)
-        if not node.signature.mask:
+        if node.op is Op.LOAD and not node.signature.mask:
+            note = "no mask is on this entry"
+        if node.op is Op.FLAGS_ADD:
+            summary = f"{text} depend on {what}"
+        elif not node.signature.mask:
             summary = f"{text} is unmasked" + (f", and exposes {what}" if what != text else "")
             if what.startswith(f"{text}, "):
                 summary = f"{what}, is unmasked" + (f" as {how}" if how else "")
@@ -107,11 +115,18 @@ class Describer:
             summary = f"{text} is not masked uniformly, and so depends on {what}"
         regrouping = None if node.constant_share else self._code.regrouping(names, root)
         is_regrouped = regrouping is not None and regrouping.startswith(REGROUPED)
+        fix = _REORDER
+        if node.op is Op.LOAD:
+            fix = _MASKED_TABLE
+        elif not node.signature.mask and not regrouping:
+            fix = f"{_REORDER} {_RELEASE}"
+        elif sliced.masks(speller) and not regrouping:
+            fix = _FULL_MASK
         return replace(
             cause,
             summary=f"the compiler regrouped the source, so that {summary}" if is_regrouped else summary,
             exposed=what,
-            fix=_BARRIER if is_regrouped else _REORDER,
+            fix=_BARRIER if is_regrouped else fix,
             steps=(
                 *sliced.steps(speller, self._code),
                 SliceStep(site, sliced.assignment(root, speller), note),
@@ -157,7 +172,7 @@ class Describer:
         how = (
             cancelled([words[0] if words else None for words in values], speller) if len(points) == 1 else ""
         )
-        note = f"the last mask cancels here: {how}" if how else "the last mask cancels here"
+        note = _cancelling(how, is_bare=last.is_exposed)
         steps = [SliceStep(point.site, f"{phrases.meeting(point)} in {point.component}") for point in points]
         earlier = [
             step
@@ -182,6 +197,10 @@ class Describer:
                 f"{summary}, through a compiler's spill",
                 replace(cause, fix=f"{cause.fix} {_SPILL}"),
             )
+        # A transition has two instructions, and the first need not have computed anything.
+        first = points[-1].old.left_by if blame and points[-1].old else None
+        is_shown = first is None or first in [step.site for step in (*earlier, *steps)]
+        left = first and f"the first value was left by {phrases.short_place(first)} ({first.instruction})"
         return replace(
             cause,
             summary=summary,
@@ -190,7 +209,7 @@ class Describer:
             inputs=tuple(sliced.inputs(speller)),
             masks=tuple(sliced.masks(speller)),
             cancelled_at=points[-1].site,
-            notes=(*spills, *speller.legend),
+            notes=(*([left] if left and not is_shown else []), *spills, *speller.legend),
         )
 
     def _point(self, occurrence: Occurrence, names: Namer, speller: Speller) -> Point:
@@ -212,6 +231,22 @@ class Describer:
     def _spills(self, *sites: Site) -> Sequence[str]:
         spills = ((site, self._code.spill(site)) for site in dict.fromkeys(sites))
         return [f"{phrases.short_place(site)} ({site.instruction}) is {why}" for site, why in spills if why]
+
+
+def _cancelling(how: str, *, is_bare: bool) -> str:
+    """A value that is only biased still has masks in it."""
+    if is_bare:
+        return f"the last mask cancels here{': ' * bool(how)}{how}"
+    return f"the last uniform mask cancels here: {how}" if how else "the masks stop hiding the secret here"
+
+
+def _with_branches(cause: Cause, findings: Sequence[Finding]) -> Cause:
+    """A branch is the worst use of a value, and would be lost among its copies."""
+    if (branch := next((f for f in findings if f.component == CONTROL_FLOW), None)) is None:
+        return cause
+    note = f"the path depends on it, at {phrases.short_place(branch.site)} ({branch.site.instruction})"
+    is_only_branches = all(finding.component == CONTROL_FLOW for finding in findings)
+    return replace(cause, notes=(note, *cause.notes), fix=branch.fix if is_only_branches else cause.fix)
 
 
 def _without_idle_names(cause: Cause) -> Cause:

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from leaksim.analyse.causes.blame import Blame, Mistake
 from leaksim.analyse.causes.compiler import is_compiled
 from leaksim.analyse.explain.explanations import Explainer
+from leaksim.results.causes import CauseName
 from leaksim.results.folding import grouped
 from leaksim.results.records import Site
 from leaksim.target.source.macros import Macros
@@ -49,7 +50,9 @@ def lineages(blames: Sequence[Blame], explainer: Explainer) -> list[Lineage]:
     for group, is_crowd in sorted(folded, key=lambda pair: min(blame.address for blame in pair[0])):
         name = places.name(group, is_crowd=is_crowd)
         taken[name] += 1
-        named.append(Lineage(name if taken[name] == 1 else f"{name}-{taken[name]}", group, is_crowd))
+        stem = name if taken[name] == 1 else f"{name}-{taken[name]}"
+        size = None if group[0].mistake is Mistake.CLEAR_INPUT else len(group)
+        named.append(Lineage(str(CauseName(stem, size)), group, is_crowd))
     return sorted(named, key=_importance)
 
 

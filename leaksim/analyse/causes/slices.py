@@ -9,11 +9,12 @@ from leaksim.analyse.causes.compiler import CompiledCode
 from leaksim.analyse.explain.explanations import Explainer, all_leaves
 from leaksim.analyse.explain.expressions import Expression, Operation, linear_sum
 from leaksim.analyse.explain.flow import Term
-from leaksim.analyse.explain.formulas import Bit, is_mask
+from leaksim.analyse.explain.formulas import Bit, Formula, is_mask
 from leaksim.analyse.explain.naming import Namer
 from leaksim.analyse.explain.spelling import Speller
 from leaksim.results.folding import grouped
 from leaksim.results.records import SliceStep
+from leaksim.simulate.harness.copies import symbol_at
 from leaksim.target.lift import registers
 from leaksim.target.lift.ir import Op
 from leaksim.target.scenario.records import Role
@@ -28,6 +29,7 @@ class Slice:
     def __init__(self, explainer: Explainer, names: Namer, ends: Sequence[Term], before: int) -> None:
         """Back from some words, to those that have plain names. Its steps come before the step `before`."""
         self._explainer, self._names, self._flow = explainer, names, names.flow
+        self._image = explainer.simulator.harness.setup.image
         self._terms = sorted(self._walk(ends, before))
         self._words = {term: names.expression(term) for term in (*self._terms, *ends)}
         self.formulas = all_leaves([word for word in self._words.values() if word])
@@ -40,20 +42,27 @@ class Slice:
             yield SliceStep(site, ", ".join(texts) + ", ..." * (len(alike) > 2), code.spill(site) or "")
 
     def assignment(self, term: Term, speller: Speller) -> str:
-        node, core = self._flow[term], self._explainer.simulator.harness.setup.image.core
+        node, text = self._flow[term], self.text(term, speller)
         if node.register is None:
-            target = "memory" if node.op is Op.MOVE else "the value"
-        else:
-            target = registers.name_of(core, [node.register])
-        return f"{target} = {self.text(term, speller)}"
+            return f"memory = {text}" if node.op is Op.MOVE else text
+        return f"{registers.name_of(self._image.core, [node.register])} = {text}"
 
     def text(self, term: Term, speller: Speller) -> str:
         if word := self._names.expression(term):
             return speller.value([word])
         node = self._flow[self._flow.original(term)]
         words = [self._names.expression(parent) for parent in node.parents[: 1 if node.op is Op.LOAD else 3]]
-        operands = ", ".join(speller.value([word]) if word else "..." for word in words)
-        return f"memory[{operands}]" if node.op is Op.LOAD else f"{node.op.name.lower()}({operands})"
+        if node.op is Op.LOAD and words and isinstance(words[0], Formula):
+            # An index into an aligned table is its address without the table's.
+            table, offset = symbol_at(self._image, self._flow.value(node.parents[0]))
+            base = self._flow.value(node.parents[0]) - (offset or 0)
+            if table and words[0].constant == base:
+                return f"{table}[{speller.value([Formula(words[0].bits)])}]"
+        operands = [speller.value([word]) if word else "..." for word in words]
+        if node.op is Op.FLAGS_ADD:
+            return f"the flags from {' and '.join(operands)}"
+        listed = ", ".join(operands)
+        return f"memory[{listed}]" if node.op is Op.LOAD else f"{node.op.name.lower()}({listed})"
 
     def inputs(self, speller: Speller) -> list[str]:
         return speller.listed(bit for bit in self._named if bit.source.role is not Role.RANDOM)

@@ -19,7 +19,7 @@ from leaksim.analyse.stats.classes import InputClass, group_sizes, input_classes
 from leaksim.analyse.stats.leaks import ADDRESS, EVENT
 from leaksim.base.errors import LeaksimError
 from leaksim.base.options import Options
-from leaksim.results.causes import by_cause
+from leaksim.results.causes import CauseName, by_cause
 from leaksim.results.folding import grouped, in_reading_order
 from leaksim.results.instruction_view import InstructionView, Moment, Reading
 from leaksim.results.records import Finding, Report
@@ -42,12 +42,17 @@ Strengths = dict[tuple[int, str], float]
 """The largest |t| by address and component."""
 
 
+def _is_called(name: str, where: str) -> bool:
+    """A run with other traces may find the cause at another size."""
+    return CauseName.parsed(name).stem == CauseName.parsed(where).stem
+
+
 def instruction_view(
     report: Report, simulator: Simulator, options: Options, where: str | None
 ) -> InstructionView:
     """Of a cause, of the first finding at a place, or of the place itself if it has none."""
     classes = input_classes(simulator.harness.scenario, options.seed, tvla=options.tvla)
-    causes = [each for each in by_cause(report) if where in (None, each.cause.name)]
+    causes = [each for each in by_cause(report) if where is None or _is_called(each.cause.name, where)]
     if causes:
         addresses = {causes[0].findings[0].address}
     elif where is not None:

@@ -127,6 +127,70 @@ def test_a_waived_cause_fails_again_when_it_exposes_another_secret(tmp_path):
     assert (len(report.findings), report.causes[0].exposed) == (1, "x (at other times y)")
 
 
+WIDE = {"x": ("secret", "r0:r1 r2:r3", 8)}
+CLEAR = {"a": ("secret", "r0"), "b": ("secret", "r1"), "m": ("random", "r2")}
+XK = {"x": ("secret", "r0 r1"), "k": ("secret", "r3")}
+
+
+@pytest.mark.parametrize(
+    ("inputs", "model", "known", "added"),
+    [
+        (WIDE, "hw", "eor r4, r0, r2", "eor r5, r1, r3"),
+        (WIDE, "hw", "eor r4, r0, r2", "tst r4, #1; beq 1f; nop; 1: nop"),
+        (WIDE, "hw", "eor r4, r0, r2", "and r5, r4, r1; and r6, r4, r3; eor r7, r5, r6"),
+        (CLEAR, "hd", "eor r4, r0, r2; eor r5, r1, r2; mov r4, r5", "eor r6, r0, r2; mov r6, r5"),
+        (CLEAR, "hw", "mov r4, r0", "eor r5, r0, r1"),
+        (XK, "hd", "mov r4, r3", "and r5, r3, r0; and r5, r3, r1"),
+    ],
+)
+def test_a_waiver_does_not_accept_a_leak_that_joins_its_cause(tmp_path, inputs, model, known, added):
+    def waived(body, name):
+        return run(
+            tmp_path, body, inputs, model=model, extra=f'[[waivers]]\ncause = "{name}"\nreason = "r"\n'
+        )
+
+    (cause,) = run(tmp_path, known, inputs, model=model).causes
+    report = waived(f"{known}; {added}", cause.name)
+    assert report.findings
+    if cause.kind != "clear-input":
+        (grown,) = report.causes
+        assert f'write cause = "{grown.name}"' in report.warnings[-1].message
+        assert not waived(known, grown.name).findings
+
+
+def test_shares_that_meet_beside_a_clear_key_are_a_cause_of_their_own(tmp_path):
+    report = run(tmp_path, "and r5, r3, r0; and r6, r3, r1; eor r7, r5, r6; mov r8, r7", XK, model="hw")
+    assert causes(report) == [("clear-input", 1, [1, 2]), ("unmasked", 3, [3, 4])]
+
+
+@pytest.mark.parametrize(
+    ("body", "note", "fix"),
+    [
+        ("orr r4, r0, r1", "the masks stop hiding", "Reorder"),
+        (
+            "and r3, r2, r2, ror #1; eor r4, r0, r3; eor r4, r4, r1",
+            "the last uniform mask",
+            "uniform in every",
+        ),
+        ("and r0, #1; and r1, #1; cmp r0, r1; beq 1f; nop; 1: nop", "the masks stop hiding", "the same path"),
+    ],
+)
+def test_a_value_that_is_only_biased_is_not_called_bare(tmp_path, body, note, fix):
+    (cause,) = run(tmp_path, body, model="hw").causes
+    assert (note in cause.steps[-1].note, fix in cause.fix) == (True, True)
+
+
+def test_a_branch_on_a_biased_value_follows_from_it(tmp_path):
+    report = run(tmp_path, "orr r4, r0, r1; cmp r4, #0; blt 1f; nop; 1: nop", model="hw")
+    assert causes(report) == [("unmasked", 1, [1, 3])]
+    assert report.causes[0].notes[0].startswith("the path depends on it, at firmware.S:3")
+
+
+def test_a_transition_names_the_instruction_that_left_its_first_value(tmp_path):
+    (cause,) = run(tmp_path, "cmp r4, r0; cmp r5, r1").causes
+    assert cause.notes == ("the first value was left by firmware.S:1 (cmp r4, r0)",)
+
+
 def test_waiving_a_clear_key_hides_no_other_visit(tmp_path):
     body = "push {lr}; mov r4, r3; bl 1f; mov r5, r2; mov r4, r0; bl 1f; mov r4, r1; bl 1f"
     body += "; pop {pc}; 1: mov r5, r4"
@@ -210,7 +274,7 @@ def test_every_cause_is_explained_and_their_number_is_bounded(tmp_path, monkeypa
     assert [(c.exposed, len(c.steps)) for c in report.causes] == [("x", 2)] * 6
     monkeypatch.setattr(grouping, "_MOST_IN_A_FUNCTION", 5)
     (cause,) = run(tmp_path, body, model="hd").causes
-    assert (cause.name, "at 6 instructions" in cause.summary) == ("transition:f:all:x", True)
+    assert (cause.name, "at 6 instructions" in cause.summary) == ("transition:f:all:x/6", True)
 
 
 def test_causes_survive_the_json_report_and_older_reports_get_some(tmp_path):

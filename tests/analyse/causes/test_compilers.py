@@ -62,3 +62,17 @@ def test_a_spill_is_told_from_a_store_of_the_source(tmp_path, core):
     on_the_stack = [cause for cause in found if "sp" in cause.site.instruction.partition(",")[2]]
     assert on_the_stack
     assert [cause for cause in found if "through a compiler's spill" in cause.summary] == on_the_stack
+
+
+def test_a_local_array_is_no_spill(tmp_path):
+    body = "volatile unsigned a[2];\na[0] = x[0];\na[0] = x[1];\nz[0] = a[0];"
+    found = causes(tmp_path, body, model="hd")
+    assert any("sp" in cause.site.instruction for cause in found)
+    assert "compiler's spill" not in repr(found)
+
+
+def test_a_table_without_an_output_mask_is_named(tmp_path):
+    fill = "for (unsigned i = 0; i < 4; i++) table[i ^ (x[1] & 3)] = i * 5;"
+    (cause,) = causes(tmp_path, f"static volatile char table[4];\n{fill}\nz[0] = table[x[0] & 3];", gcc=True)
+    assert "[x.share0 & 0x3] is unmasked" in cause.summary
+    assert "table's entries" in cause.fix

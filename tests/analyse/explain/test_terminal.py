@@ -34,15 +34,15 @@ def leaksim(tmp_path, monkeypatch, capsys):
 def test_a_whole_report(leaksim):
     code, output = leaksim(SMALL, "run", "--model", "cortex-m4", "--disable", "operand-b,result-bus")
     assert code == 1
-    assert re.sub(r"\w{6}\]", "#]", output).partition("  a.elf")[0] == textwrap.dedent("""\
+    assert re.sub(r":\w{6}/", ":#/", output).partition("  a.elf")[0] == textwrap.dedent("""\
         2 causes of 3 findings:
         src/a.S:5: value leak: in f, x.share0 ^ x.share1 is unmasked, and exposes x
               5 | eor r6, r0, r1
                 > 0x08000008  a.S:5  eor.w r6, r0, r1  r6 = x.share0 ^ x.share1
                 |             ^ the last mask cancels here: x.share0 and x.share1 combine
                 = inputs: x.share0, x.share1; no fresh mask
-                = 2 findings at 1 instruction in f, t = #, through register-overwrite, register-value  [unmasked:f:#]
-                = fix: Reorder the computation so that a mask goes in first, or add a fresh one.
+                = 2 findings at 1 instruction in f, t = #, through register-overwrite, register-value  [unmasked:f:#/2]
+                = fix: Reorder the computation so that a mask goes in first, or add a fresh one. If this is a result that the attacker sees anyway, declare it as an output with released = true.
 
         src/a.S:3: leak: in f, x.share0 meets x.share1 in register-overwrite, which exposes x
               3 | mov r4, r1
@@ -50,7 +50,7 @@ def test_a_whole_report(leaksim):
                 > 0x08000002  a.S:3  mov r4, r1  x.share0 meets x.share1 in register-overwrite
                 |             ^ the last mask cancels here: x.share0 and x.share1 combine
                 = inputs: x.share0, x.share1; no fresh mask
-                = 1 finding at 1 instruction in f, t = #, through register-overwrite  [transition:f:#]
+                = 1 finding at 1 instruction in f, t = #, through register-overwrite  [transition:f:#/1]
                 = fix: Write to another register, or first overwrite this one with a value that is unrelated to the secret.
 
         leaking: 3 findings at 2 instructions in s
