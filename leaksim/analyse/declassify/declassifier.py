@@ -9,20 +9,20 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial, reduce
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
 from leaksim.analyse.declassify.knowledge import MARGIN, MOST_LINEAR_BITS, Knowledge
-from leaksim.analyse.declassify.stripping import without_known
+from leaksim.analyse.declassify.residues import Residues, Stripper
+from leaksim.analyse.declassify.stripping import Stripping, stripping_of
 from leaksim.analyse.declassify.twins import Twins
 from leaksim.analyse.stats.classes import InputClass
 from leaksim.analyse.stats.leaks import PROBE, STEP, combination_keys
 from leaksim.analyse.stats.search import Released, Task
-from leaksim.analyse.stats.welch import Moments, welch
 from leaksim.base.arrays import Bytes, Keys, Words
-from leaksim.base.gf2 import Flags, varying_bits, weights
+from leaksim.base.gf2 import Flags, varying_bits
 from leaksim.results.records import Probe
 from leaksim.simulate.execute.observers import every_value, observing
 from leaksim.simulate.execute.replay import Column, Replay, event_of, path_of, recorded_as, replay
@@ -95,41 +95,40 @@ class Declassifier:
             index: tuple(recorded_as(program, Probe(*point)) for point in points[index, :, STEP:].tolist())
             for index in self._candidates(points).tolist()
         }
-        sums = {index: (Moments(1), Moments(1)) for index in hits}
-        whole = np.ones(len(points), np.bool_)
+        residues = Residues(hits, points.shape[1])
         steps = len(self._handling) + len({probe.step for probes in hits.values() for probe in probes})
         at_once = min(_GROUP_AT_ONCE, max(_STEP_TRACES_AT_ONCE // (steps + 1), self._fewest_random))
         fewest = max(min(at_once, _RANDOM_AT_LEAST), self._fewest_random)
-        for first in range(0, max(task.sizes), at_once):
-            if not hits:
-                break
-            fixed = min(at_once, max(task.sizes) - first)
+        first = 0
+        while residues.hits and first < max(task.sizes):
+            wanted = {probe for probes in residues.hits.values() for probe in probes}
+            # Where nothing is left to learn, the traces need no closer look, and more of them fit.
+            size = at_once if residues.is_learning else max(_STEP_TRACES_AT_ONCE // len(wanted), at_once)
+            fixed = min(size, max(task.sizes) - first)
             rows, random = self._rows(task.input_class, first, fixed, max(fixed, fewest))
-            wanted = {probe for probes in hits.values() for probe in probes}
             replayed = replay(self._simulator, rows, {probe.step for probe in wanted}, wanted)
-            sampled, knowledge = replayed.columns, self._knowledge(replayed, random)
-            parts = self._parts(knowledge, sampled)
-            if any(part is None or part.any() for part in parts.values()):
-                knowledge.follow(self._trace(rows, self._handling), self._tracer.program)
-                parts = self._parts(knowledge, sampled)
-            for index, probes in list(hits.items()):
-                if any(probe not in sampled for probe in probes):
-                    continue
-                present = reduce(np.logical_and, (sampled[probe].present for probe in probes))
-                columns, unknown = [sampled[p] for p in probes], [parts[p] for p in probes]
-                groups = present & (np.arange(len(rows)) < fixed), present & random
-                rest = without_known(knowledge, columns, unknown, present, groups[0], self._moduli)
-                if rest is None:
-                    del hits[index]
-                    continue
-                whole[index] &= not any(words.any() for words in rest)
-                _add(sums[index], rest, groups)
-        declassified = np.zeros(len(points), np.bool_)
-        declassified[[index for index in hits if _passes(sums[index], threshold)]] = True
+            groups = np.arange(len(rows)) < fixed, random
+            residues.add(replayed.columns, groups, partial(self._stripper, rows, replayed, groups))
+            first += fixed
+        declassified, whole = np.zeros((2, len(points)), np.bool_)
+        declassified[residues.passing(threshold)] = whole[residues.whole()] = True
         others = np.flatnonzero(~declassified)
         alike = others[self._twins.alike(task.input_class, points[others], task.sizes[0], threshold)]
         declassified[alike] = whole[alike] = True
         return Released(declassified, declassified & whole)
+
+    def _stripper(self, rows: Words, replayed: Replay, groups: tuple[Flags, Flags]) -> Stripper:
+        sampled, knowledge = replayed.columns, self._knowledge(replayed, groups[1])
+        unknown = self._parts(knowledge, sampled)
+        if any(mask is None or (sampled[probe].change & mask).any() for probe, mask in unknown.items()):
+            knowledge.follow(self._trace(rows, self._handling), self._tracer.program)
+            unknown = self._parts(knowledge, sampled)
+
+        def stripping(probes: Sequence[Probe], present: Flags) -> Stripping | None:
+            columns, masks = [sampled[p] for p in probes], [unknown[p] for p in probes]
+            return stripping_of(knowledge, columns, masks, present, present & groups[0], self._moduli)
+
+        return Stripper(stripping, unknown)
 
     def _candidates(self, points: Keys) -> NDArray[np.intp]:
         steps = points[:, -1, STEP]
@@ -195,7 +194,7 @@ class Declassifier:
         return {probe: self._unknown(knowledge, probe, column) for probe, column in sampled.items()}
 
     def _unknown(self, knowledge: Knowledge, probe: Probe, column: Column) -> Words | None:
-        """The bits of a sample that are not known. None if they cannot be measured apart from the others."""
+        """A mask of the bits that are not known. None if they cannot be measured apart from the others."""
         event = event_of(self._simulator.program, probe)
         measure = event.component.measure if event else None
         known = []
@@ -207,7 +206,7 @@ class Declassifier:
             known.append(bits)
         if measure != "weight" and any(bits != WORD_MASK for bits in known):
             return None
-        return column.change & ~np.array(known, np.uint32)[:, None]
+        return ~np.array(known, np.uint32)[:, None]
 
 
 def _near_misses(input_class: InputClass) -> Iterator[InputClass]:
@@ -236,18 +235,3 @@ def _suspects(classes: Sequence[InputClass], worker: Worker) -> set[int]:
 
     half = _SCOUTING_CLASSES // 2
     return {step for input_class in (*classes[:half], *classes[half:][-half:]) for step in steps(input_class)}
-
-
-def _add(sums: Sequence[Moments], points: Sequence[Words], groups: Sequence[Flags]) -> None:
-    """Adds each group's weights, or the centred product of several."""
-    each = np.array([weights(words) for words in points], np.float64)
-    for moments, group in zip(sums, groups, strict=True):
-        if group.any():
-            factors = each[:, group]
-            samples = (factors - (factors.mean(axis=1, keepdims=True) if len(points) > 1 else 0)).prod(axis=0)
-            moments.add(samples[:, None])
-
-
-def _passes(sums: Sequence[Moments], threshold: float) -> bool:
-    """A group with too few samples clears nothing."""
-    return all(moments.count > 1 for moments in sums) and abs(welch([sums]).t().item()) <= threshold

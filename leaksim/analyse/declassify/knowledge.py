@@ -1,8 +1,8 @@
 """Which bits of a value an attacker can compute from the released outputs.
 
 The traces are of one class, so their public inputs are constants. A bit is known if, in all of those traces,
-it is an affine function of the released bits, any function of one released byte, or equal to a bit that the
-firmware computed from known values alone. Values are matched by content, so nothing needs to follow them
+it is an affine function of the released bits, any function of a small released field, or equal to a bit that
+the firmware computed from known values alone. Values are matched by content, so nothing needs to follow them
 through registers, memory and latches.
 """
 
@@ -16,12 +16,14 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from leaksim.analyse.declassify.tables import ByteFunctions
+from leaksim.analyse.declassify.tables import FieldFunctions, constant_table
 from leaksim.base.arrays import Bytes, Words
 from leaksim.base.gf2 import Flags, Span, column_of, columns, integers, ones, varying_bits, word_columns
 from leaksim.simulate.execute.program import Program
 from leaksim.simulate.execute.replay import Column, Replay, event_of
+from leaksim.simulate.harness.copies import symbol_at
 from leaksim.target.lift.ir import WORD_MASK, Instruction, MicroOp, Op, Temp, Value
+from leaksim.target.load.image import Image
 
 MOST_LINEAR_BITS = 1024
 """With more released bits, copies of them are recognised, and other linear functions only once computed."""
@@ -55,7 +57,7 @@ class _View:
         self._released_columns = copies
         self._random = random
         counts = np.bincount(outcomes[self.rows])
-        self.twins = self.rows[outcomes[self.rows] == counts.argmax()][:MARGIN]
+        self.twins: NDArray[np.intp] = self.rows[outcomes[self.rows] == counts.argmax()][:MARGIN]
         """Traces with equal released outputs. What differs between them is not known."""
         self.others = int(np.count_nonzero(random & present))
         """Traces with random secrets, which are the evidence."""
@@ -100,8 +102,8 @@ class _View:
         return column ^ self.column if column & self.column & -self.column else column
 
     @cached_property
-    def _tables(self) -> ByteFunctions:
-        return ByteFunctions(self._released, self.rows, self._random, MARGIN)
+    def _tables(self) -> FieldFunctions:
+        return FieldFunctions(self._released, self.rows, self._random, MARGIN)
 
     @cached_property
     def _copies(self) -> set[int]:
@@ -155,6 +157,10 @@ class Knowledge:
             view.judged[key] = (known, len(self._facts))
         return known
 
+    def twins(self, present: Flags) -> NDArray[np.intp]:
+        """Some traces with equal released outputs, in which whatever is known is equal too."""
+        return self._view(present).twins
+
     def revealing(self, sampled: Replay) -> set[int]:
         """The steps with a probe in whose change or old value a known bit varies."""
         old = sampled.values[:, 1]
@@ -182,11 +188,11 @@ class Knowledge:
         for (step, address), group in itertools.groupby(probes, lambda p: (p.step, p.address)):
             events = ((event_of(program, probe), traced.columns[probe]) for probe in group)
             values = {event.new[0] if event else None: column for event, column in events}
-            if self._step(program.bound[address].instruction, values):
+            if self._step(program.bound[address].instruction, values, program.code.setup.image):
                 handling.add(step)
         return handling
 
-    def _step(self, instruction: Instruction, values: Mapping[Value | None, Column]) -> bool:
+    def _step(self, instruction: Instruction, values: Mapping[Value | None, Column], image: Image) -> bool:
         """The value under None is the decision."""
         known: dict[Value | None, int] = {}
 
@@ -205,7 +211,7 @@ class Knowledge:
                 elif op.op is Op.FLAGS_NZ and whole(op.a):
                     derived = _N_AND_Z
                 elif op.op in (Op.LOAD, Op.PEEK) and whole(op.a):
-                    derived = WORD_MASK * self._is_table(op, values, column)
+                    derived = WORD_MASK * self._is_table(op, values, column, image)
             known[value] = derived if derived == WORD_MASK else derived | self.known(word, column.present)
             varying = known[value] and varying_bits(word[column.present]) & known[value]
             if varying or derived:
@@ -213,17 +219,47 @@ class Knowledge:
             if value is None and varying and known[value] == WORD_MASK:
                 self._decide(column)
             reveals |= bool(varying)
+            load = instruction.ops[value.index] if isinstance(value, Temp) else None
+            if load and load.op is Op.LOAD and known[value] == WORD_MASK and not whole(load.a):
+                self._look_back(load, values, column, image)
         return reveals
 
-    def _is_table(self, load: MicroOp, values: Mapping[Value | None, Column], data: Column) -> bool:
-        """Whether equal addresses gave equal data, often enough to say so."""
+    def _is_table(
+        self, load: MicroOp, values: Mapping[Value | None, Column], data: Column, image: Image
+    ) -> bool:
+        """Whether the data is the file's, or equal addresses gave equal data often enough to say so."""
         if load.a not in values:
             return False
         view = self._view(data.present)
         addresses, words = values[load.a].new[0][view.rows], data.new[0][view.rows]
+        if view.others >= MARGIN and constant_table(image, load, addresses, words) is not None:
+            return True
         distinct, first, inverse = np.unique(addresses, return_index=True, return_inverse=True)
         repeats = view.others - len(distinct)
         return repeats >= max(MARGIN, view.others // 4) and bool((words == words[first][inverse]).all())
+
+    def _look_back(
+        self, load: MicroOp, values: Mapping[Value | None, Column], data: Column, image: Image
+    ) -> None:
+        """A known entry gives away its index, if no other entry of the table is equal to it."""
+        view, address = self._view(data.present), values.get(load.a)
+        if address is None or view.others < MARGIN or not varying_bits(data.new[0][view.rows]):
+            return
+        addresses = address.new[0][view.rows]
+        table = constant_table(image, load, addresses, data.new[0][view.rows])
+        if table is None or len(np.unique(table)) < len(table):
+            return
+        # The index was added to the table's start, which is a symbol or some register's constant.
+        lowest = int(addresses.min())
+        words = (column.new[0][view.rows] for column in values.values())
+        starts = {
+            0,
+            lowest - (symbol_at(image, lowest)[1] or 0),
+            *(w[0] for w in words if not varying_bits(w)),
+        }
+        for start in sorted(map(int, starts)):
+            offset = Column(data.present, address.new - np.uint32(start), address.old)
+            self._learn(offset, WORD_MASK, varying_bits(offset.new[0][view.rows]))
 
     def _learn(self, column: Column, known: int, varying: int) -> None:
         view, word = self._view(column.present), column.new[0]

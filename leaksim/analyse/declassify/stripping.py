@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 from functools import reduce
+from typing import TypeAlias
 
 import numpy as np
 
@@ -17,59 +19,110 @@ from leaksim.target.lift.ir import WORD_MASK
 _MOST_SHARES = 3
 
 
-def without_known(
+@dataclass(frozen=True, slots=True)
+class KnownBits:
+    """Masks are [word, 1]."""
+
+    kept: Sequence[Words]
+    """Of each point."""
+    shared: Words | None = None
+    """Where the points are shares of a known value. Taking it off the last leaves them as shares of 0."""
+    is_whole: bool = False
+    """Whether all that varied was known."""
+
+    def __call__(self, points: Sequence[Column]) -> list[Words]:
+        rest = [point.change & mask for point, mask in zip(points, self.kept, strict=True)]
+        if self.shared is not None:
+            rest[-1] = rest[-1] ^ reduce(np.bitwise_xor, rest) & self.shared
+        return rest
+
+
+@dataclass(frozen=True, slots=True)
+class KnownSum:
+    """Turns arithmetic shares of a known value into shares of 0."""
+
+    shares: Sequence[int]
+    """Among the new and the old word of each point."""
+    signs: Sequence[int]
+    modulus: int
+    is_whole: bool = False
+
+    def total(self, words: Words) -> Words:
+        signed = words.view(np.int32)
+        total = sum(
+            sign * signed[n].astype(np.int64) for n, sign in zip(self.shares, self.signs, strict=True)
+        )
+        return np.asarray(total % self.modulus, np.uint32)
+
+    def __call__(self, points: Sequence[Column]) -> list[Words]:
+        words = _words(points)
+        last = words[self.shares[-1]].view(np.int32).astype(np.int64)
+        # The multiple of the modulus stays, since another secret may hide there.
+        words[self.shares[-1]] = last - last % self.modulus + (last - self.total(words)) % self.modulus
+        return list(words[0::2, None] ^ words[1::2, None])
+
+
+Stripping: TypeAlias = KnownBits | KnownSum
+
+
+def stripping_of(
     knowledge: Knowledge,
     points: Sequence[Column],
     unknown: Sequence[Words | None],
     present: Flags,
     fixed: Flags,
     moduli: Collection[int],
-) -> list[Words] | None:
-    """Each point without what is known of it. None if nothing is, so that the hit stands."""
-    rest = [words for words in unknown if words is not None]
-    if len(rest) < len(points):
+) -> Stripping | None:
+    """`unknown` has a mask for each point. None if nothing is known, so that the hit stands."""
+    kept = [mask for mask in unknown if mask is not None]
+    if len(kept) < len(points):
         return None
-    if not present.any() or not any(words.any() for words in rest):
-        return rest
+    varying = [_varying(point.change, present) for point in points]
+    is_whole = not present.any() or not any(words.any() for words in KnownBits(kept)(points))
+    if len(points) > 1:
+        # A bit that never varied may do so in later traces, and a product is centred anyway.
+        kept = [mask | ~bits for mask, bits in zip(kept, varying, strict=True)]
+    if is_whole:
+        return KnownBits(kept, is_whole=True)
     if len(points) > 1:
         # A released bit that varies while the secrets stand still may be the mask of another point.
-        masks = [np.array([[varying_bits(word[fixed])] for word in p.change], np.uint32) for p in points]
-        rest = [words | point.change & mask for words, point, mask in zip(rest, points, masks, strict=True)]
-    return _without_sum(knowledge, points, present, moduli) or _without_xor(knowledge, points, rest, present)
-
-
-def _without_xor(
-    knowledge: Knowledge, points: Sequence[Column], rest: list[Words], present: Flags
-) -> list[Words] | None:
-    changed = any(
-        varying_bits(word[present])
-        for point, words in zip(points, rest, strict=True)
-        for word in point.change ^ words
+        kept = [mask | _varying(point.change, fixed) for mask, point in zip(kept, points, strict=True)]
+    if known_sum := _known_sum(knowledge, points, present, moduli):
+        return known_sum
+    if len(points) > 1 and len({len(mask) for mask in kept}) == 1:
+        total = reduce(np.bitwise_xor, KnownBits(kept)(points))
+        known = np.array([[knowledge.known(word, present)] for word in total], np.uint32)
+        if (shared := known & _varying(total, present)).any():
+            return KnownBits(kept, shared)
+    return (
+        KnownBits(kept)
+        if any((bits & ~mask).any() for bits, mask in zip(varying, kept, strict=True))
+        else None
     )
-    if len(rest) > 1 and len({len(words) for words in rest}) == 1:
-        # Shares of a released value: taking it off the last leaves them as the shares of 0.
-        total = reduce(np.bitwise_xor, rest)
-        known = total & np.array([knowledge.known(word, present) for word in total], np.uint32)[:, None]
-        if any(varying_bits(word[present]) for word in known):
-            rest[-1], changed = rest[-1] ^ known, True
-    return rest if changed else None
 
 
-def _without_sum(
+def _varying(words: Words, traces: Flags) -> Words:
+    return np.array([[varying_bits(word[traces])] for word in words], np.uint32)
+
+
+def _words(points: Sequence[Column]) -> Words:
+    return np.array([word for point in points for word in (point.new[0], point.old[0])])
+
+
+def _known_sum(
     knowledge: Knowledge, points: Sequence[Column], present: Flags, moduli: Collection[int]
-) -> list[Words] | None:
-    """Turns arithmetic shares of a known value into shares of 0. None if the points are no such shares."""
+) -> KnownSum | None:
     if any(len(point.new) > 1 for point in points):
         return None
-    words = np.array([(point.new[0], point.old[0]) for point in points]).reshape(-1, len(present))
+    words = _words(points)
     shares = [n for n, word in enumerate(words) if varying_bits(word[present])]
     if not 1 < len(shares) <= _MOST_SHARES:
         return None
-    numbers = words[shares].view(np.int32).astype(np.int64)
+    twins = words[:, knowledge.twins(present)]
     for modulus, signs in itertools.product(moduli, itertools.product((1, -1), repeat=len(shares) - 1)):
-        total = (np.dot((*signs, 1), numbers) % modulus).astype(np.uint32)
-        if varying_bits(total[present]) and knowledge.known(total, present) == WORD_MASK:
-            # The multiple of the modulus stays, since another secret may hide there.
-            words[shares[-1]] = numbers[-1] - numbers[-1] % modulus + (numbers[-1] - total) % modulus
-            return list(words[0::2, None] ^ words[1::2, None])
+        candidate = KnownSum(shares, (*signs, 1), modulus)
+        if not varying_bits(candidate.total(twins)):
+            total = candidate.total(words)
+            if varying_bits(total[present]) and knowledge.known(total, present) == WORD_MASK:
+                return candidate
     return None

@@ -142,3 +142,31 @@ def test_arithmetic_shares_to_which_a_small_constant_is_added(tmp_path):
     body = ["mov r4, r0", "mov r5, r1", "add r0, #5"]
     report = run_lines(tmp_path, body, {}, extra=extra, model="hw", order=2, traces=16384)
     assert (report.verdict, bool(report.declassified)) == ("clean", True)
+
+
+def wide_table(entries, value):
+    return f"table: .set i, 0; .rept {entries}; .hword ({value}) & 0xffff; .set i, i + 1; .endr"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("bits", "value", "lines"),
+    [
+        (8, "(i & 15) * 3 + (i * i * 5 + (i >> 4) * 256 & 0xf00) + ((i >> 4) << 12)", set()),
+        (14, "i * (2 * i + 1)", set()),
+        (14, "(i >> 1) * (2 * (i >> 1) + 1)", {2}),
+    ],
+    ids=["small", "large", "with equal entries"],
+)
+def test_an_index_that_only_several_released_bytes_tell(tmp_path, bits, value, lines):
+    body = [f"ubfx r0, r0, #0, #{bits}; ubfx r1, r1, #0, #{bits}", "eor r0, r0, r1", "ldr r6, =table"]
+    body += ["ldrh r0, [r6, r0, lsl #1]"]
+    data = ".space 6; " + wide_table(1 << bits, value)
+    assert leaking(tmp_path, body, {"x": ("secret", "r0 r1")}, released(), data=data) == lines
+
+
+@pytest.mark.slow
+def test_a_large_table_that_released_bytes_index(tmp_path):
+    body = ["eor r0, r0, r1", "ldr r6, =table", "ubfx r2, r0, #3, #14", "ldrh r2, [r6, r2, lsl #1]"]
+    data = wide_table(1 << 14, "i * i * i >> 7")
+    assert leaking(tmp_path, body, {"x": ("secret", "r0 r1")}, released(), data=data) == set()
