@@ -31,6 +31,9 @@ def apply_op(op: int, a: int, b: int, c: int) -> int:
 def random_words(key: int, first: int, traces: int, words: int) -> _Words:
     """One row for each trace from `first` on. A word depends on (key, trace, column) alone."""
 
+def unmasked_columns(words: _Words) -> NDArray[np.uint64]:
+    """32 keys for each row, which has a word in 64 fixed and 64 random traces. See native/src/exposure.rs."""
+
 def probe_key(step: int, event: int, source: int) -> int:
     """The identity of a probe, from the key of its step."""
 
@@ -88,6 +91,7 @@ class Target:
 
 class KeySet:
     def __init__(self, keys: NDArray[np.uint64]) -> None: ...
+    def __len__(self) -> int: ...
     def has(self, keys: NDArray[np.uint64]) -> NDArray[np.bool_]: ...
 
 class Tally:

@@ -12,9 +12,9 @@ from dataclasses import replace
 import numpy as np
 
 from leaksim.analyse.stats.classes import InputClass, input_classes
+from leaksim.base import _native
 from leaksim.base.arrays import Keys, Words
 from leaksim.base.errors import LeaksimError
-from leaksim.base.gf2 import weights
 from leaksim.baseline.joining import joined_bits
 from leaksim.baseline.operands import operand_observer
 from leaksim.results.records import Exposure, Finding
@@ -31,7 +31,6 @@ _VISITS = (32, 256, 8192)
 """Of each instruction. Those that still bring new bits get the next number."""
 _STEPS_AT_ONCE = 4096
 _SEED = 0
-_EIGHT = np.arange(8, dtype=np.uint64)
 
 
 def measured(findings: Sequence[Finding], simulator: Simulator) -> list[Finding]:
@@ -143,9 +142,9 @@ class _Changes:
         self._program = simulator.program
         self._values = replayed.values[:, 0] ^ replayed.values[:, 1]
         self._by_code: defaultdict[tuple[int, int], list[int]] = defaultdict(list)
-        for index in np.flatnonzero(replayed.present.all(axis=1)).tolist():
-            probe = replayed.probes[index]
-            self._by_code[probe.address, probe.event].append(index)
+        whole = np.flatnonzero(replayed.present.all(axis=1))
+        for index, (address, event) in zip(whole.tolist(), replayed.points[whole, 1:3].tolist(), strict=True):
+            self._by_code[address, event].append(index)
 
     def of(self, finding: Finding) -> Words:
         if finding.component == CONTROL_FLOW or not finding.witness.probes:
@@ -181,14 +180,5 @@ _WordsOf = Callable[[_Changes, int], Words]
 
 def _unmasked_columns(samples: Words) -> Keys:
     """[occurrence, bit]: how each bit follows the secrets in the random group. 0 if masks move it too."""
-    fixed, random = samples[..., :_TRACES], samples[..., _TRACES:]
-    masked = np.bitwise_or.reduce(fixed ^ fixed[..., :1], axis=2, keepdims=True)
-    changes = np.ascontiguousarray((random ^ fixed[..., :1]) & ~masked)
-    # Each key has one byte of eight traces. Eight keys give one bit of all, in an order that does not matter.
-    keys = np.ascontiguousarray(changes[..., None].view(np.uint8).swapaxes(2, 3)).view(np.uint64)
-    bits = keys.transpose(3, 0, 1, 2)[..., None] >> _EIGHT & np.uint64(0x0101_0101_0101_0101)
-    columns = np.bitwise_or.reduce(bits.reshape(8, -1) << _EIGHT[:, None])
-    # A bit that is rarely set could be constant by chance.
-    steady = weights(columns.view(np.uint32).reshape(-1, 2).T) >= _TRACES // 4
-    unmasked: Keys = (columns * steady).reshape(len(samples), -1)
-    return unmasked
+    columns = _native.unmasked_columns(np.ascontiguousarray(samples).reshape(-1, 2 * _TRACES))
+    return columns.reshape(len(samples), -1)

@@ -4,6 +4,7 @@ pub mod columns;
 pub mod dataflow;
 mod engine;
 pub mod error;
+pub mod exposure;
 pub mod lanes;
 pub mod layout;
 pub mod ops;

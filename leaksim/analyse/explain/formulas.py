@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from operator import xor
 from typing import NamedTuple
 
@@ -54,7 +54,7 @@ class Formula:
 
     @cached_property
     def _unshared(self) -> Formula:
-        return Formula(tuple(frozenset(_recombined(bits)) for bits in self.bits), self.constant)
+        return Formula(tuple(map(_recombined, self.bits)), self.constant)
 
     @cached_property
     def sources(self) -> frozenset[Quantity]:
@@ -92,7 +92,12 @@ def shares_in(bits: Iterable[Bit]) -> dict[tuple[Quantity, int], set[int]]:
     return shares
 
 
-def _recombined(bits: frozenset[Bit]) -> Iterable[Bit]:
+@lru_cache(maxsize=1 << 13)
+def _recombined(bits: frozenset[Bit]) -> frozenset[Bit]:
+    """Moved and rotated words have the same bits."""
+    recombined = set(bits)
     for (source, position), shares in shares_in(bits).items():
-        is_whole = len(shares) == source.shares and not (source.sharing.additive and source.shares > 1)
-        yield from (Bit(source, share, position) for share in ({UNSHARED} if is_whole else shares))
+        if len(shares) == source.shares and not (source.sharing.additive and source.shares > 1):
+            recombined.difference_update((source, share, position) for share in shares)
+            recombined.add(Bit(source, UNSHARED, position))
+    return frozenset(recombined)

@@ -31,6 +31,7 @@ _LEAKS_AT_ONCE = 1 << 17
 _VISITS_KEPT = 8
 _NEARLY_AS_STRONG = 2 / 3
 _SCREENING_WORK = 7 / 8
+_WORTH_A_PAUSE = 1 / 8
 _T, _Z = 0, 1
 _MEANS = slice(2, 4)
 _SURE = 2
@@ -161,13 +162,17 @@ class _Trial:
         tally, sizes, settled = self._tally, self._task.sizes, self._settled
         done, enough = 0, thresholds.ENOUGH_SAMPLES
         pauses = [] if self._search.tvla else thresholds.pauses(min(sizes), self._plan.instructions)
+        is_checking = False
         if settled and min(sizes) > thresholds.CHECKING_TRACES:
-            pauses.insert(0, thresholds.CHECKING_TRACES)
+            # A pause costs more than a few probes do, so those are tested like the rest.
+            many = len(settled.keys) >= _WORTH_A_PAUSE * self._plan.statistics
+            if is_checking := many or settled.is_complete or not pauses:
+                pauses.insert(0, thresholds.CHECKING_TRACES)
         for end in pauses:
             for side in (0, 1):
                 self._feed_screening(side, range(done, end))
             share = end / min(sizes)
-            if settled and not done:
+            if settled and is_checking and not done:
                 tally.retire_probes(settled.keys, enough, share)
                 if settled.is_complete:
                     return end, end

@@ -57,8 +57,8 @@ class WindowPath:
 
 @dataclass(frozen=True)
 class Replay:
-    probes: Sequence[Probe]
-    """In the order of time. A decision's probe has no source, and its value is where it went."""
+    points: Keys
+    """[probe, (step, address, event, source)]"""
     widths: Sequence[int]
     present: Flags
     """[probe, trace]"""
@@ -67,6 +67,11 @@ class Replay:
     outputs: Words
     detours: Mapping[int, set[int]]
     """For the step of each decision: the steps that came soon after it, in any trace."""
+
+    @cached_property
+    def probes(self) -> Sequence[Probe]:
+        """In the order of time. A decision's probe has no source, and its value is where it went."""
+        return [Probe(*fields) for fields in self.points.tolist()]
 
     @cached_property
     def columns(self) -> Mapping[Probe, Column]:
@@ -108,4 +113,4 @@ def replay(
     inputs, chosen = np.ascontiguousarray(rows), None if events is None else list(events)
     with simulator.explaining_faults():
         found = simulator.once(lambda worker: worker.engine.columns(inputs, list(steps), wanted, chosen))
-    return Replay(**{**found, "probes": [Probe(*fields) for fields in found["probes"]]})
+    return Replay(**found)

@@ -27,6 +27,7 @@ class Firmware:
     debug: DebugInfo | None = field(default=None, repr=False)
     startup: Startup = field(default_factory=Startup, repr=False)
     is_core_assumed: bool = False
+    _locations: dict[int, Location] = field(default_factory=dict, init=False, repr=False)
 
     @property
     def warnings(self) -> Mapping[str, str]:
@@ -59,6 +60,11 @@ class Firmware:
         return read_memory(self.segments, address, size)
 
     def locate(self, address: int) -> Location:
+        if address not in self._locations:
+            self._locations[address] = self._locate(address)
+        return self._locations[address]
+
+    def _locate(self, address: int) -> Location:
         location = self.debug.locate(address) if self.debug else Location(None, None, None)
         if location.function is None and (owner := self.table.owner(address)):
             return replace(location, function=owner.name)

@@ -215,8 +215,8 @@ fn describe_columns(py: Python<'_>, mut all: Columns, traces: usize) -> PyResult
     let columns = all.take();
     let (count, widest) = (columns.len(), columns.iter().map(|column| column.words).max().unwrap_or(1));
     let fields = PyDict::new(py);
-    fields
-        .set_item("probes", Vec::from_iter(columns.iter().map(|c| (c.step, c.address, c.event, c.source))))?;
+    let points = columns.iter().flat_map(|c| [c.step, c.address.into(), c.event.into(), c.source.into()]);
+    fields.set_item("points", PyArray1::from_iter(py, points).reshape([count, 4])?)?;
     fields.set_item("widths", Vec::from_iter(columns.iter().map(|column| column.words)))?;
     let (mut present, mut values) =
         (Vec::with_capacity(count * traces), vec![0; count * 2 * widest * traces]);

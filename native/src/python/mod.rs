@@ -9,13 +9,13 @@ mod prover;
 mod rehearsal;
 mod tally;
 
-use numpy::{PyArray1, PyArray2, PyArrayMethods};
+use numpy::{PyArray1, PyArray2, PyArrayMethods, PyReadonlyArray2, PyUntypedArrayMethods};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use crate::lanes::Simd;
 use crate::ops::PureOp;
-use crate::{random, stats};
+use crate::{exposure, random, stats};
 
 fn invalid(what: &str) -> PyErr {
     PyValueError::new_err(format!("invalid {what}"))
@@ -37,6 +37,18 @@ fn random_words(
     let all =
         py.detach(|| random::words(key, (0..traces).map(|trace| first.wrapping_add(trace as u64)), words));
     PyArray1::from_vec(py, all).reshape([traces, words])
+}
+
+#[pyfunction]
+fn unmasked_columns<'py>(words: PyReadonlyArray2<'py, u32>) -> PyResult<Bound<'py, PyArray1<u64>>> {
+    if words.shape()[1] != 2 * exposure::TRACES || !words.is_c_contiguous() {
+        return Err(invalid("shape of words"));
+    }
+    let groups = words.as_slice()?.chunks(2 * exposure::TRACES).map(|both| both.split_at(exposure::TRACES));
+    Ok(PyArray1::from_iter(
+        words.py(),
+        groups.flat_map(|(fixed, random)| exposure::unmasked_columns(fixed, random)),
+    ))
 }
 
 #[pyfunction]
@@ -66,7 +78,7 @@ mod _native {
     #[pymodule_export]
     use super::tally::{PyKeySet, PyTally};
     #[pymodule_export]
-    use super::{apply_op, probe_key, random_words, simd_levels};
+    use super::{apply_op, probe_key, random_words, simd_levels, unmasked_columns};
     use crate::program;
 
     #[pymodule_export]

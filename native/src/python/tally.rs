@@ -23,6 +23,10 @@ impl PyKeySet {
         PyKeySet(Arc::new(keys.as_array().iter().copied().collect()))
     }
 
+    fn __len__(&self) -> usize {
+        self.0.len()
+    }
+
     fn has<'py>(&self, keys: PyReadonlyArray1<'py, u64>) -> Bound<'py, PyArray1<bool>> {
         PyArray1::from_iter(keys.py(), keys.as_array().iter().map(|key| self.0.contains(key)))
     }
