@@ -200,6 +200,15 @@ def test_too_few_traces_claim_no_power(tmp_path, opened):
         assert page.text_content("#verdict") == "inconclusive"
         assert "no probe had enough traces" in page.text_content("#tested")
         assert "would detect" not in page.text_content("#tested")
+        assert "only tested" not in page.text_content("#components")
+
+
+def test_an_instruction_with_many_findings_stays_within_its_pane(tmp_path, opened):
+    body = ["eor r4, r0, r1", "str r4, [sp, #-4]", "ldr r5, [sp, #-4]"]
+    with opened(saved(tmp_path, run(project(tmp_path, body), model="cortex-m4", timeline=True))) as page:
+        page.set_viewport_size({"width": 900, "height": 800})
+        assert page.locator("#disassembly .row:has-text('ldr') .tag").count() >= 4
+        assert page.locator("#disassembly").evaluate("(pane) => pane.scrollWidth <= pane.clientWidth")
 
 
 def test_a_pass_lists_what_it_proved_and_what_it_only_tested(tmp_path, opened):

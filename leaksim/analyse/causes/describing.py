@@ -5,6 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
+
+import numpy as np
 
 from leaksim.analyse.causes.blame import Blame, Mistake
 from leaksim.analyse.causes.compiler import REGROUPED, CompiledCode
@@ -21,10 +24,13 @@ from leaksim.analyse.explain.spelling import Speller
 from leaksim.base.wording import counted
 from leaksim.results import phrases
 from leaksim.results.records import Cause, Finding, Point, Site, SliceStep, Value
+from leaksim.simulate.execute.replay import path_of
 from leaksim.simulate.leak.model import CONTROL_FLOW
 from leaksim.target.lift.ir import Op
 from leaksim.target.scenario.records import Role
+from leaksim.target.source.text import source_line
 
+_LONGEST_LIBRARY_CALL = 1 << 14
 _REORDER = "Reorder the computation so that a mask goes in first, or add a fresh one."
 _RELEASE = "If this is a result that the attacker sees anyway, declare it as an output with released = true."
 _FULL_MASK = "Use a mask that is fresh, and uniform in every bit of the value."
@@ -49,6 +55,7 @@ class Describer:
         self._explainer = explainer
         self._harness = explainer.simulator.harness
         self._code = CompiledCode(explainer)
+        self._path = cache(lambda flow: path_of(explainer.simulator, flow.row))
 
     def cause(self, lineage: Lineage) -> Cause:
         first, findings = lineage.blames[0], [blame.finding for blame in lineage.blames]
@@ -69,7 +76,22 @@ class Describer:
             return self._constant_share(cause, first.encounter, first.root)
         if first.mistake is Mistake.TOO_FEW_SHARES:
             return _too_few_shares(cause, secrets, finding.order)
-        return _located(cause, lineage)
+        return _located(self._with_caller(cause, first.encounter), lineage)
+
+    def _with_caller(self, cause: Cause, encounter: Encounter) -> Cause:
+        """A library's code, as that of memcpy, is mended where it is called."""
+        if source_line(cause.site.location) is not None:
+            return cause
+        path = self._path(encounter.flow)
+        end = max(path.positions([encounter.points[-1].probe.step]), default=0)
+        visits = np.flatnonzero(path.addresses[: end + 1] == cause.site.address)
+        before = path.addresses[: max(visits, default=0)][-_LONGEST_LIBRARY_CALL:]
+        sites = map(self._explainer.site, dict.fromkeys(before[::-1].tolist()))
+        if (caller := next((s for s in sites if source_line(s.location) is not None), None)) is None:
+            return cause
+        place = phrases.short_place(caller)
+        fix = f"This code has no source here, so change or replace its call at {place}. {cause.fix}"
+        return replace(cause, summary=f"called from {place}, {cause.summary}", fix=fix)
 
     def _secrets(self) -> list[str]:
         return [variable.name for variable in self._harness.scenario.inputs if variable.role is Role.SECRET]

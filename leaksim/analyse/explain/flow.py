@@ -103,6 +103,7 @@ class Dataflow:
         self.variables = Variables(harness)
         self.harness_addresses = harness.setup.harness.keys()
         rows = _ensemble(simulator, batch)
+        self.row: Words = batch.rows[0]
         snapshots = [(w.address, w.registers, [_cell(*cell) for cell in w.cells]) for w in harness.snapshots]
         limits = fewest_steps, _MOST_NEW_NODES
         arguments = [*steps], dict(codes or {}), limits, snapshots, self.variables.used

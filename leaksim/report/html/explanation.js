@@ -81,7 +81,7 @@ function instructionArticle(run, chosen, chart) {
     element("div.head", {}, element("h3", {}, text), element("span.name", {}, [...where].filter(Boolean).join(" · "))),
     !chosen.cause && quoted,
     element("p.dim.remark", {}, remark(run, chosen, chart)),
-    !chosen.findings.length && proof.map(([why, components]) => labelled("p.proof", `${components}${run.order > 1 ? " at order 1" : ""}`, why)),
+    !chosen.findings.length && proof.map(([why, components]) => labelled("p.proof", `${components}${run.order > 1 ? " at order 1" : ""}${run.board ? " in the model" : ""}`, why)),
     fed.map((finding) => element("p", {}, "Its value takes part in the leak at ", leak(finding))),
   );
 }

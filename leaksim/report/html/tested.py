@@ -60,7 +60,7 @@ def _standing(report: Report, component: str) -> str:
 def _proved(report: Report, component: str) -> str:
     proof = report.proof
     if proof is None or not proof.proved:
-        return "only tested"
+        return "only tested" if any(coverage.tested for coverage in report.coverage) else "not tested"
     reasons = [why for (_, name), why in proof.why.items() if name == component]
     if not proof.undecided:
         # A leak of higher order is filed under its last point, and may begin in any component.

@@ -76,3 +76,10 @@ def test_a_table_without_an_output_mask_is_named(tmp_path):
     (cause,) = causes(tmp_path, f"static volatile char table[4];\n{fill}\nz[0] = table[x[0] & 3];", gcc=True)
     assert "[x.share0 & 0x3] is unmasked" in cause.summary
     assert "table's entries" in cause.fix
+
+
+def test_a_leak_in_code_without_source_names_its_call(tmp_path):
+    copy = '__asm__(".section .text.copy; .thumb_func; copy: ldr r2, [r0]; ldr r2, [r0, #4]; bx lr; .text");'
+    body = f"void copy(const unsigned *);\ncopy(x);\nz[0] = r;\n}}\n{copy}\nvoid g(void) {{"
+    (cause,) = causes(tmp_path, body, model="hd")
+    assert "called from a.c:4, x.share0 meets x.share1" in cause.summary
