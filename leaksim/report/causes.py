@@ -11,7 +11,6 @@ from leaksim.report.lines import LONGEST_SOURCE, line, listed, remark
 from leaksim.results.causes import Gathered
 from leaksim.results.phrases import place_of, short_place
 from leaksim.results.records import Cause, Finding, Site
-from leaksim.target.source.macros import Macros
 from leaksim.target.source.text import line_of, source_line
 
 _GUTTER = f"{'':>7} = ", "blue"
@@ -77,8 +76,6 @@ def _particulars(cause: Cause, findings: Sequence[Finding]) -> Iterator[Text]:
     if strongest.counterexample and not (strongest.explanation and strongest.explanation.bits):
         yield remark(brief.counterexample(strongest.counterexample, strongest.order))
     where = cause.site.location
-    if not cause.site.macro_body and (macro := Macros().used_at(where)):
-        yield remark(f"in the macro {macro.name} of {line_of(macro.definition)}")
     if where.inlined_in:
         yield remark(
             "inlined " + ", ".join(f"in {call.function} at {line_of(call)}" for call in where.inlined_in)

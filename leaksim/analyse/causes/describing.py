@@ -5,13 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache
-
-import numpy as np
 
 from leaksim.analyse.causes.blame import Blame, Mistake
 from leaksim.analyse.causes.compiler import REGROUPED, CompiledCode
 from leaksim.analyse.causes.grouping import Lineage
+from leaksim.analyse.causes.locating import Locator
 from leaksim.analyse.causes.slices import Slice, cancelled
 from leaksim.analyse.explain.evidence import Encounter
 from leaksim.analyse.explain.explanations import Explainer, all_leaves, exposed_in
@@ -24,13 +22,10 @@ from leaksim.analyse.explain.spelling import Speller
 from leaksim.base.wording import counted
 from leaksim.results import phrases
 from leaksim.results.records import Cause, Finding, Point, Site, SliceStep, Value
-from leaksim.simulate.execute.replay import path_of
 from leaksim.simulate.leak.model import CONTROL_FLOW
 from leaksim.target.lift.ir import Op
 from leaksim.target.scenario.records import Role
-from leaksim.target.source.text import source_line
 
-_LONGEST_LIBRARY_CALL = 1 << 14
 _REORDER = "Reorder the computation so that a mask goes in first, or add a fresh one."
 _RELEASE = "If this is a result that the attacker sees anyway, declare it as an output with released = true."
 _FULL_MASK = "Use a mask that is fresh, and uniform in every bit of the value."
@@ -44,10 +39,6 @@ _FRESH_SHARES = (
 )
 _OWN_MASKS = "Give each value a mask of its own, or pass an unrelated value through between any two of them."
 _SPILL = "The source cannot steer spills: keep fewer values alive here, or write the gadget in assembly."
-_REPAIR = (
-    "Have 'leaksim repair' rewrite this function, or schedule it so that no register, latch or bus takes two "
-    "related values in a row. --all lists each place."
-)
 
 
 class Describer:
@@ -55,7 +46,7 @@ class Describer:
         self._explainer = explainer
         self._harness = explainer.simulator.harness
         self._code = CompiledCode(explainer)
-        self._path = cache(lambda flow: path_of(explainer.simulator, flow.row))
+        self._locator = Locator(explainer)
 
     def cause(self, lineage: Lineage) -> Cause:
         first, findings = lineage.blames[0], [blame.finding for blame in lineage.blames]
@@ -76,22 +67,7 @@ class Describer:
             return self._constant_share(cause, first.encounter, first.root)
         if first.mistake is Mistake.TOO_FEW_SHARES:
             return _too_few_shares(cause, secrets, finding.order)
-        return _located(self._with_caller(cause, first.encounter), lineage)
-
-    def _with_caller(self, cause: Cause, encounter: Encounter) -> Cause:
-        """A library's code, as that of memcpy, is mended where it is called."""
-        if source_line(cause.site.location) is not None:
-            return cause
-        path = self._path(encounter.flow)
-        end = max(path.positions([encounter.points[-1].probe.step]), default=0)
-        visits = np.flatnonzero(path.addresses[: end + 1] == cause.site.address)
-        before = path.addresses[: max(visits, default=0)][-_LONGEST_LIBRARY_CALL:]
-        sites = map(self._explainer.site, dict.fromkeys(before[::-1].tolist()))
-        if (caller := next((s for s in sites if source_line(s.location) is not None), None)) is None:
-            return cause
-        place = phrases.short_place(caller)
-        fix = f"This code has no source here, so change or replace its call at {place}. {cause.fix}"
-        return replace(cause, summary=f"called from {place}, {cause.summary}", fix=fix)
+        return self._locator.located(cause, lineage, first.encounter)
 
     def _secrets(self) -> list[str]:
         return [variable.name for variable in self._harness.scenario.inputs if variable.role is Role.SECRET]
@@ -280,17 +256,6 @@ def _without_idle_names(cause: Cause) -> Cause:
         return local is None or local[0] in shown
 
     return replace(cause, notes=(*filter(is_used, cause.notes),), inputs=(*filter(is_used, cause.inputs),))
-
-
-def _located(cause: Cause, lineage: Lineage) -> Cause:
-    function = cause.site.location.function
-    if not lineage.is_crowd:
-        return replace(cause, summary=f"in {function}, {cause.summary}") if function else cause
-    places = counted(len({blame.address for blame in lineage.blames}), "instruction")
-    is_meeting = lineage.blames[0].mistake.general is Mistake.TRANSITION
-    what = "lets related values follow each other" if is_meeting else "has one kind of leak"
-    summary = f"{function or 'the code'} {what} at {places}. For one, {cause.summary}"
-    return replace(cause, summary=summary, fix=_REPAIR if is_meeting else cause.fix)
 
 
 def _exposed(words: Sequence[Expression] | None, speller: Speller, secrets: str) -> str:

@@ -19,6 +19,11 @@ from leaksim.target.source.text import source_line, source_lines
 _DEFINITION = re.compile(r"\s*(?:\.macro\s+([\w.$]+)|#\s*define\s+(\w+)\()")
 _INCLUDE = re.compile(r'\s*(?:\.|#\s*)include\s+"([^"]+)"')
 _USE = re.compile(r"\s*(?:[\w.$]+:\s*)?([\w.$]+)")
+_CALL = r"(\w+)\([^^&|;]*\);"
+_USE_IN_C = re.compile(
+    rf"\s*(?:(?:if|for|while)\s*\(.*?\)|else\b|return\b|[^=;(]+=)\s*{_CALL}\s*(?:/[/*].*)?$"
+)
+"""After a condition or an assignment. With logic in its arguments, the leak need not be the macro's."""
 _MOST_FILES = 32
 
 
@@ -26,6 +31,14 @@ _MOST_FILES = 32
 class Macro:
     name: str
     definition: Location
+
+    @property
+    def text(self) -> str | None:
+        """Of a `#define`, on one line."""
+        lines = source_lines(self.definition.path or Path())[(self.definition.line or 1) - 1 :]
+        end = next((n for n, line in enumerate(lines, 1) if not line.rstrip().endswith("\\")), len(lines))
+        text = " ".join(word for line in lines[:end] for word in line.rstrip().removesuffix("\\").split())
+        return text if text.startswith("#") else None
 
 
 class Macros:
@@ -36,8 +49,9 @@ class Macros:
         self._files_of = lru_cache(maxsize=None)(files_of)
 
     def used_at(self, location: Location) -> Macro | None:
-        """The macro that the line starts with, if a file that is assembled with it defines it."""
-        use = _USE.match(source_line(location) or "")
+        """The macro that is all of the line's work, if a file that is assembled with it defines it."""
+        text = source_line(location) or ""
+        use = _USE_IN_C.match(text) or _USE.match(text)
         if use is None or location.file is None:
             return None
         return self._defined_in(*self.root_of(location)).get(use[1])

@@ -83,3 +83,10 @@ def test_a_leak_in_code_without_source_names_its_call(tmp_path):
     body = f"void copy(const unsigned *);\ncopy(x);\nz[0] = r;\n}}\n{copy}\nvoid g(void) {{"
     (cause,) = causes(tmp_path, body, model="hd")
     assert "called from a.c:4, x.share0 meets x.share1" in cause.summary
+
+
+def test_a_macro_counts_once_after_a_condition_or_an_assignment(tmp_path):
+    macro = "#define BARE(v) ({ \\\n unsigned t = v[0] ^ v[1]; KEEP(t); t; })"
+    (cause,) = causes(tmp_path, f"{macro}\nz[0] = BARE(x);\nif (z) BARE(y);")
+    assert "in the macro BARE of " in cause.summary
+    assert cause.notes[-1] == "#define BARE(v) ({ unsigned t = v[0] ^ v[1]; KEEP(t); t; })"
