@@ -55,6 +55,10 @@ def instruction_view(
     causes = [each for each in by_cause(report) if where is None or _is_called(each.cause.name, where)]
     if causes:
         addresses = {causes[0].findings[0].address}
+    elif where is not None and ((name := CauseName.parsed(where)).size or name.clear_input):
+        raise LeaksimError(
+            f"this run has no cause '{where}'. Give the model and flags of the run that named it."
+        )
     elif where is not None:
         addresses = addresses_at(where, simulator.program)
     else:

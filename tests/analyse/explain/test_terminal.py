@@ -31,6 +31,13 @@ def leaksim(tmp_path, monkeypatch, capsys):
     return command
 
 
+def test_a_cause_is_explained_at_any_size_and_an_unknown_one_is_refused(leaksim):
+    stem = re.search(r"\[(unmasked:\S+)/\d+\]", leaksim(SMALL, "run", "--model", "hw")[1])[1]
+    assert leaksim(SMALL, "explain", f"{stem}/9", "--model", "hw")[0] == 1
+    code, output = leaksim(SMALL, "explain", "clear-input:x", "--model", "hw")
+    assert (code, "has no cause 'clear-input:x'" in output) == (2, True)
+
+
 def test_a_whole_report(leaksim):
     code, output = leaksim(SMALL, "run", "--model", "cortex-m4", "--disable", "operand-b,result-bus")
     assert code == 1

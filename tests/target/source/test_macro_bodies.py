@@ -52,10 +52,10 @@ def test_findings_have_their_line_in_the_body(tmp_path, monkeypatch, gcc):
     review = leaksim.Review((report,))
     assert r"| `a.S:18`, in a macro at `a.S:8: mov \to, r1` |" in to_markdown(review)
     (tmp_path / "r.sarif").write_text(to_sarif(review))
-    result = valid_sarif(tmp_path / "r.sarif")["results"][2]
+    results = valid_sarif(tmp_path / "r.sarif")["results"]
+    (result,) = (each for each in results if r"in a macro at a.S:8: mov \to, r1" in each["message"]["text"])
     places = [each["physicalLocation"] for each in (*result["locations"], *result["relatedLocations"])]
     assert [place["region"]["startLine"] for place in places] == [18, 18, 8, 6]
-    assert r"in a macro at a.S:8: mov \to, r1" in result["message"]["text"]
     assert "[macro body](2)" in result["message"]["text"]
     (tmp_path / "r.json").write_text(to_json(report))
     assert read_review(tmp_path / "r.json").findings[2].site.macro_body.line == 8
