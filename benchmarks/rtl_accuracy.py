@@ -13,6 +13,7 @@ import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -25,6 +26,7 @@ from leaksim.hil.rtl.bench import RtlBench
 from leaksim.hil.rtl.blame import CycleOwners, shared, widest
 from leaksim.hil.rtl.design import Design, bundled_designs, load_design
 from leaksim.hil.rtl.record import simulate
+from leaksim.results.records import Counterexample
 from leaksim.simulate.execute.simulator import simulator_for
 from leaksim.target.scenario.resolve import resolve
 from leaksim.traces import layout
@@ -67,20 +69,36 @@ class Score:
         }
 
 
-def rtl_leaks(target: str | Path, design: Design, traces: int) -> tuple[Leaks, int]:
-    """Also gives the number of distinct instructions in the window. Every trace must take the same path."""
+def rtl_leaks(
+    target: str | Path, design: Design, traces: int, example: Counterexample | None = None
+) -> tuple[Leaks, int]:
+    """Also gives the number of distinct instructions in the window. Every trace must take the same path.
+
+    With an `example`, its two inputs are the groups, in place of the classes of `run`.
+    """
     simulator = simulator_for(resolve(target), Options("hd"))
-    bench, schedule = RtlBench(simulator, design), Schedule(simulator.harness, DEFAULT_SEED)
+    bench, schedules = RtlBench(simulator, design), [Schedule(simulator.harness, DEFAULT_SEED)]
+    if example:
+        holds = (
+            {name: bytes.fromhex(v) for name, v in side.items()} for side in (example.first, example.second)
+        )
+        schedules = [
+            Schedule(simulator.harness, DEFAULT_SEED + n, "random", hold) for n, hold in enumerate(holds)
+        ]
+    runs = [simulate(bench, schedule, traces // len(schedules), jobs=1) for schedule in schedules]
+    firsts = [next(run) for run in runs]
     stages = [list(design.stages).index(group.stage) for group in design.groups]
-    moments, slots, owners = [ClassMoments() for _ in design.groups], None, []
-    for drawn, activity in simulate(bench, schedule, traces, jobs=1):
-        steps = shared(activity.steps)
-        slots = slots or CycleOwners(widest(steps))
-        columns = [slots.columns(rows) for rows in steps]
+    moments, owners = [ClassMoments() for _ in design.groups], []
+    slots = CycleOwners(np.max([widest(shared(activity.steps)) for _, activity in firsts], axis=0))
+    chunks = ((side, *chunk) for side, run in enumerate(runs) for chunk in chain([firsts[side]], run))
+    for side, drawn, activity in chunks:
+        columns = [slots.columns(rows) for rows in shared(activity.steps)]
         owners.append(
             [slots.sorted(*pair).max(axis=0) for pair in zip(activity.addresses, columns, strict=True)]
         )
-        labels = 2 * drawn.labels[layout.CLASS].astype(np.int64) + ~drawn.labels[layout.FIXED]
+        labels = np.full(len(drawn.batch.rows), side)
+        if not example:
+            labels = 2 * drawn.labels[layout.CLASS].astype(np.int64) + ~drawn.labels[layout.FIXED]
         for group, stage, toggles, sums in zip(design.groups, stages, activity.toggles, moments, strict=True):
             sums.add(slots.sorted(toggles, columns[stage], group.delay).T, labels)
     addresses, classes = np.max(owners, axis=0), list(moments[0].sizes())
@@ -94,10 +112,29 @@ def rtl_leaks(target: str | Path, design: Design, traces: int) -> tuple[Leaks, i
 
 def model_leaks(target: str | Path, model: str, traces: int) -> Leaks:
     leaks = defaultdict(set)
-    # The RTL is judged by a t-test, which cannot show the faint leaks that only the prover finds.
+    # The RTL is tested on the classes of `run`. What only the prover finds needs other inputs: see `proved`.
     for finding in leaksim.run(target, model=model, traces=traces, jobs=1, budget=0).findings:
         leaks[finding.address].add(finding.component)
     return leaks
+
+
+def proved(core: str, targets: Sequence[str | Path], traces: int, most_traces: int) -> dict[str, object]:
+    """Runs the RTL on the counterexample of each instruction that only the prover flags."""
+    design, shown, unshown = load_design(core), 0, []
+    for target in targets:
+        tested, strongest = model_leaks(target, core, traces), {}
+        for finding in leaksim.run(target, model=core, traces=traces, jobs=1).findings:
+            if finding.address not in tested and (example := finding.counterexample):
+                known = strongest.get(finding.address, example)
+                strongest[finding.address] = max(known, example, key=lambda each: abs(each.difference))
+        for address, example in strongest.items():
+            if any(
+                address in rtl_leaks(target, design, count, example)[0] for count in (traces, most_traces)
+            ):
+                shown += 1
+            else:
+                unshown.append(f"{Path(target).stem} at {address:#x}: {abs(example.difference):.2g} bits")
+    return {"core": core, "only proved": shown + len(unshown), "shown": shown, "not shown": unshown}
 
 
 def scores(core: str, targets: Sequence[str | Path], traces: int) -> Iterator[tuple[str, Score]]:
@@ -116,6 +153,9 @@ def main() -> None:
     parser.add_argument("--programs", type=int, default=40)
     parser.add_argument("--first-seed", type=int, default=FIRST_HELD_OUT_SEED)
     parser.add_argument("--traces", type=int, default=16384)
+    parser.add_argument(
+        "--proved", type=int, metavar="TRACES", help="check the prover instead, with up to so many"
+    )
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         seeds = range(arguments.first_seed, arguments.first_seed + arguments.programs)
@@ -124,6 +164,10 @@ def main() -> None:
             "firmware": arguments.firmware,
         }
         for core in arguments.cores:
+            if arguments.proved:
+                everything = [*sets["random"], *sets["firmware"]]
+                print(json.dumps(proved(core, everything, arguments.traces, arguments.proved)), flush=True)
+                continue
             for name, targets in sets.items():
                 for model, score in scores(core, targets, arguments.traces) if targets else ():
                     row = {"core": core, "programs": name, "model": model, **score.summary()}

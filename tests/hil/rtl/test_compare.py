@@ -24,7 +24,7 @@ def test_a_gadget_that_is_clean_under_hd_leaks_on_the_rtl(capture, compared, cor
     channels = {leak["instruction"]: leak["channels"] for leak in report["board_only"]}
     assert "operand-b" in channels["and t1, a0, a3"]
     assert not any("register-file" in names for names in channels.values())
-    # So few traces cannot show the faint leaks that only the prover finds.
+    # What only the prover finds needs other inputs than this capture has.
     _, _, report = compared("and-dom-rv32", core, "--budget", "0")
     assert {finding["board"] for finding in report["findings"]} == {"confirmed"} and not report["board_only"]
 
@@ -64,6 +64,15 @@ def test_a_leak_is_confirmed_at_its_instruction_and_in_its_signals(
     _, _, report = compared(path, core)
     assert {(finding["line"], finding["board"]) for finding in report["findings"]} == {(line, "confirmed")}
     assert signals in report["findings"][0]["channels"] and not report["board_only"]
+
+
+@pytest.mark.slow
+def test_a_leak_that_only_the_prover_finds_shows_on_the_rtl_with_its_counterexample(verilator, pytestconfig):
+    words = ["--cores", "ibex", "--programs", "1", "--first-seed", "2004", "--traces", "4096", "--firmware"]
+    command = [sys.executable, "-m", "benchmarks.rtl_accuracy", *words, "--proved", "8192"]
+    done = subprocess.run(command, cwd=pytestconfig.rootpath, capture_output=True, text=True, check=True)
+    row = json.loads(done.stdout)
+    assert row["shown"] > 0 and not row["not shown"]
 
 
 def test_a_capture_of_other_code_is_refused(capture, compared):
