@@ -1,9 +1,9 @@
 """Scores `leaksim hil compare` on seeded simulated boards, whose leaks are known.
 
-    python benchmarks/simulated_boards.py [--boards 200] [--first 5000]
+    python benchmarks/simulated_boards.py [--boards 200] [--first 6000]
 
 Each board runs a random gadget. It lacks some of the model's components, has some opt-ins, and has its own
-stages, pulse, rate, polarity and noise. On a third of them, one secret is held. Seeds below 4000
+stages, pulse, rate, polarity and noise. On a third of them, one secret is held. Seeds below 6000
 were used in development.
 """
 
@@ -157,7 +157,7 @@ def trial(folder: Path, seed: int, runs: dict[Path, leaksim.Report]) -> tuple[di
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--boards", type=int, default=200)
-    parser.add_argument("--first", type=int, default=5000, help="the seed of the first board")
+    parser.add_argument("--first", type=int, default=6000, help="the seed of the first board")
     arguments = parser.parse_args()
     totals: Counter[str] = Counter()
     runs: dict[Path, leaksim.Report] = {}

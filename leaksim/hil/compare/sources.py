@@ -17,8 +17,7 @@ from leaksim.hil.compare.score import USUAL, score
 from leaksim.hil.compare.timetable import Timetable, timetable_of
 from leaksim.hil.compare.weights import select_weights
 
-_DELAYS = (0, 1, -1, 2, -2, 3)
-"""The last is for the tail of the latest stage, which another component would otherwise stand in for."""
+_DELAYS = (0, 1, -1, 2, -2)
 _MOST_STEPS = 1024
 _VALUES = 1 << 15
 """Steps times traces."""
@@ -77,7 +76,8 @@ def _find_sources(
     for source in predictor.sources:
         standing = 1.0 if source.simulator is predictor.simulator else _OTHER_MODEL
         preference[source] = standing
-        for delay in _DELAYS:
+        # The latest stage has a tail too, which another component would otherwise stand in for.
+        for delay in (*_DELAYS, source.delay + 1):
             preference.setdefault(source._replace(delay=delay), standing * _OTHER_DELAY)
     part = slice(int(steps[0]), int(steps[-1]) + 1)
     features = centred(predictor.with_sources(preference).predict(traces.rows, route, part), traces.groups)
