@@ -122,7 +122,7 @@ def proved(core: str, targets: Sequence[str | Path], traces: int, most_traces: i
     """Runs the RTL on the counterexample of each instruction that only the prover flags."""
     design, shown, unshown = load_design(core), 0, []
     for target in targets:
-        tested, strongest = model_leaks(target, core, traces), {}
+        tested, strongest = model_leaks(target, core, traces), dict[int, Counterexample]()
         for finding in leaksim.run(target, model=core, traces=traces, jobs=1).findings:
             if finding.address not in tested and (example := finding.counterexample):
                 known = strongest.get(finding.address, example)
