@@ -249,7 +249,7 @@ class Verdicts:
         """[probe, (step key, address, event, source, status)] in the order of time, and the statuses."""
 
     def leaks(self) -> list[dict[str, Any]]:
-        """For each piece of code: its first leak, and its strongest if that is another."""
+        """For each piece of code: its first leak, its strongest, and one that the outputs do not explain."""
 
     def proves(self, points: NDArray[np.uint64]) -> list[bool]:
         """For [statistic, point in the order of time, (step key, event)], within the span."""

@@ -12,6 +12,7 @@ import numpy as np
 from leaksim.analyse.declassify.declassifier import Declassifier
 from leaksim.analyse.prover.budget import budget_of
 from leaksim.analyse.prover.decisions import Decisions
+from leaksim.analyse.prover.excuses import Excuses
 from leaksim.analyse.stats.accepted import AcceptedLeaks
 from leaksim.analyse.stats.classes import InputClass, group_sizes
 from leaksim.analyse.stats.common_group import common_group
@@ -160,9 +161,10 @@ class Examination:
             if self._decisions and not self.simulator.log().mismatches:
                 if not self.options.tvla:
                     self._decisions.check(leaks)
-                threshold = outcomes[-1].threshold
-                excuse = partial(declassify, tasks[-1], threshold=threshold) if declassify else None
-                found, excused = self._decisions.findings(plan.order, found, self.classes, excuse)
+                judge = declassify and partial(declassify, threshold=outcomes[-1].threshold)
+                places = {(finding.address, finding.component) for finding in (*found, *others)}
+                excuses = Excuses(judge, tasks[-1], places) if judge else None
+                found, excused = self._decisions.findings(plan.order, found, self.classes, excuses)
                 others = [*{place_of(other): other for other in (*excused, *others)}.values()]
                 lower[0] = np.union1d(lower[0], self._decisions.leaking_keys)
             self.findings += found

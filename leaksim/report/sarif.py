@@ -78,6 +78,11 @@ def to_sarif(review: Review) -> str:
         for report in review.reports
         for notice in (*report.doubts, *report.warnings)
     ]
+    notices += [
+        {"level": "note", "message": _message(f"{report.label}: {brief.proof(report.proof)}.")}
+        for report in review.reports
+        if report.proof
+    ]
     if len(results) > MOST_RESULTS:
         text = f"only {MOST_RESULTS:,} of {len(results):,} results are listed. The JSON report has them all."
         notices.append({"level": "warning", "message": _message(text)})

@@ -52,7 +52,10 @@ class Enumeration:
         samples = defaultdict(lambda: np.full(len(order), ABSENT, np.uint16))
         changes = defaultdict(lambda: np.zeros((4, len(order)), np.uint32))
         self.addresses = {}
-        for run in simulator.once(lambda worker: worker.record(batch, values=with_bits)).runs:
+        recording = simulator.once(lambda worker: worker.record(batch, values=with_bits))
+        outputs = harness.decode(recording.outputs).values()
+        self._outputs = [each[:, 0].reshape(publics, secrets, -1) for each in outputs]
+        for run in recording.runs:
             rows = run.rows if (np.diff(run.rows) != 1).any() else slice(run.rows[0], run.rows[-1] + 1)
             for row, (step, event, source) in enumerate(run.events.tolist()):
                 probe, present = (int(run.keys[step]), event, source), run.samples[row] != ABSENT
@@ -127,6 +130,9 @@ class Enumeration:
         for variable, a, b in zip(self.given, first, second, strict=True):
             assert a == b or variable.role is Role.SECRET
         assert leak["difference"] > 0
+        for output in self._outputs if leak["unreleased"] else ():
+            values = output.reshape(*statistic.shape, -1)
+            assert len({*values[first], *values[second]}) == 1, leak
         assert abs(statistic[first] - statistic[second] - leak["difference"]) < ROUNDING, leak
 
     def secrets_of(self, leak):
@@ -144,6 +150,16 @@ class Enumeration:
             return _spreads(self.by_input(self.moment(probes)), axis)
         hashes = self._distribution(probes).reshape(*(v.sharing.modulus for v in self.given), -1)
         return (hashes != hashes.take([0], axis)).any()
+
+    def unreleased(self):
+        """The code whose mean differs between secrets with the same output. Nothing if that is random."""
+        if not self._outputs or (self._outputs[0] != self._outputs[0][..., :1]).any():
+            return set()
+        output = self._outputs[0][..., 0]
+        alike = output[:, :, None] == output[:, None]
+        means = {probe: self.moment([probe]) for probe in self.samples}
+        differing = (p for p, m in means.items() if (alike & (m[:, :, None] - m[:, None] > ROUNDING)).any())
+        return {(self.addresses[probe], *probe[1:]) for probe in differing}
 
     def repeats(self, leak):
         places = [address for _, address, _, _ in leak["points"]]
@@ -178,6 +194,10 @@ def compare(simulator, order=1, probing=False, cuts=False, budget=BUDGET):
         assert named and (changing <= named or is_left_to_test), f"{leak} omits one of {changing}"
         is_comparable = len(leak["points"]) == 1 or not repeats
         counts["leaks with a needless secret"] += is_comparable and not named <= changing
+    unreleased = {tuple(leak["points"][0][1:]) for leak in verdicts.leaks() if leak["unreleased"]}
+    if summary["paths"] == 1 and not any("undecided" in key or "unreached" in key for key in counts):
+        counts["unreleased, and missed"] = len(truth.unreleased() - unreleased)
+    counts["unreleased"] = len(unreleased)
     proved = [p for point, status in statuses.items() if status in RULES for p in sources[point]]
     # What is the same for all masks adds nothing to a combination.
     masked = [p for p in proved if (truth.samples[p] != truth.samples[p][..., :1]).any() or probing]
@@ -217,6 +237,8 @@ class Kind:
     dense: bool = False
     """Whether it is a loop whose values are long sums of masks."""
     input_bits: int = 13
+    releases: bool = False
+    """Whether one sharing is a released output at the end."""
 
 
 KINDS = {
@@ -230,6 +252,7 @@ KINDS = {
     "order 2 with cuts": Kind(3, 2, 2, cuts=True, input_bits=9),
     "probing at order 2": Kind(1, 3, 2, probing=True, input_bits=9),
     "order 3": Kind(1, 3, 3, input_bits=9),
+    "releases": Kind(4, input_bits=12, releases=True),
 }
 
 

@@ -110,7 +110,7 @@ class Program:
         self.model = rng.choice(models)
         self.components = [name for name in _opt_in_components(self.model) if rng.random() < 0.2]
         # Random bits that a later draw needs again would hold up every cut.
-        self.uses_up_randomness = kind.cuts
+        self.uses_up_randomness, self.releases = kind.cuts, kind.releases
         self.bits = 2 if kind.shares == 2 and not kind.dense and rng.random() < (0.6, 0.15)[kind.cuts] else 1
         self.combine = rng.choice(["", "", "", 'combine = "add"', "modulus = 3"]) if self.bits > 1 else ""
         self.random_bits = max(kind.input_bits - (2 * kind.shares + 1) * self.bits, self.bits)
@@ -231,6 +231,7 @@ class Program:
                 small_input("y", "secret", self.sharings[1], self.bits),
                 small_input("p", "public", [self.public], self.bits),
                 small_input("r", "random", [self.random], self.random_bits),
+                *([f"[outputs.{self.rng.choice('xy')}]\nreleased = true"] * self.releases),
             ]
         )
 

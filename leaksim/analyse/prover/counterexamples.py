@@ -11,6 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from leaksim.analyse.stats.welch import Moments, welch
+from leaksim.base import _native
+from leaksim.base.arrays import Keys
 from leaksim.base.errors import LeaksimError
 from leaksim.results.records import Counterexample, Probe
 from leaksim.simulate.execute.recording import ABSENT
@@ -41,6 +43,8 @@ class Claim:
     example: Counterexample
     secrets: frozenset[int]
     """Numbers that count the secret inputs."""
+    is_unreleased: bool
+    """Whether both inputs are known to give the same released outputs."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,6 +58,17 @@ class Measured:
         return (
             not abs(self.means[0] - self.means[1] - claim.example.difference) <= errors * self.error + slack
         )
+
+
+def keys_of(table: Keys) -> Keys:
+    """Of probes that are given as step, address, event and source."""
+    return np.fromiter(map(_native.probe_key, *table[:, [0, 2, 3]].T.tolist()), np.uint64, len(table))
+
+
+def points_of(claims: Sequence[Claim], order: int) -> Keys:
+    fields = [[(p.step, p.address, p.event, p.source) for p in claim.probes] for claim in claims]
+    table = np.array(fields, np.uint64).reshape(-1, 4)
+    return np.column_stack([keys_of(table), table]).reshape(-1, order, 5)
 
 
 def replayed(

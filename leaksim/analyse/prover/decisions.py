@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from leaksim.analyse.prover.counterexamples import Claim, replayed
+from leaksim.analyse.prover.counterexamples import Claim, keys_of, points_of, replayed
+from leaksim.analyse.prover.excuses import Excuses
 from leaksim.analyse.prover.reasons import DOUBTS, LEAKS, RULES
 from leaksim.analyse.prover.task import decide
 from leaksim.analyse.stats.classes import InputClass
 from leaksim.analyse.stats.findings import MOST_SOURCES, findings_of
 from leaksim.analyse.stats.leaks import ADDRESS, EVENT, PROBE, STEP, Leaks
 from leaksim.analyse.stats.plan import Survey
-from leaksim.analyse.stats.tasks import Released, Settled
+from leaksim.analyse.stats.tasks import Settled
 from leaksim.base import _native
 from leaksim.base.arrays import Keys
 from leaksim.base.errors import LeaksimError
@@ -34,9 +35,6 @@ _SURE_T = 20.0
 """From here on, the test's own choice of a finding's secrets can be trusted."""
 _PROBING_FIX = "Keep the bits that this sample combines under independent masks."
 
-Declassify = Callable[[Keys], Released]
-"""Judges leaks that are given as their points."""
-
 
 class Decisions:
     def __init__(
@@ -53,7 +51,7 @@ class Decisions:
         )
         self._summary = self._verdicts.summary()
         table, self._names = self._verdicts.probes()
-        self._points = np.column_stack([_keys(table), table[:, :-1]])
+        self._points = np.column_stack([keys_of(table), table[:, :-1]])
         self._statuses = table[:, -1].astype(np.intp)
         self._claims = [*map(self._claim, self._verdicts.leaks())]
 
@@ -92,12 +90,12 @@ class Decisions:
         order: int,
         tested: Sequence[Finding],
         classes: Sequence[InputClass],
-        declassify: Declassify | None,
+        excuses: Excuses | None,
     ) -> tuple[list[Finding], list[Finding]]:
         """The test's findings of one order with the prover's added, and the prover's declassified ones."""
         claims = [claim for claim in self._claims if len(claim.probes) == order]
-        released, standing = self._split(order, claims, declassify) if declassify and claims else ((), ())
-        claims.sort(key=lambda claim: (claim.probes[-1] in standing, claim.example.difference))
+        released, standing = self._split(order, claims, excuses) if excuses and claims else ((), ())
+        claims.sort(key=lambda c: (c.is_unreleased, c.probes[-1] in standing, c.example.difference))
         strongest = {self._place(claim.probes[-1]): claim for claim in claims}
         with_released = {*map(self._place, released)}
         excused = with_released - {*map(self._place, standing)}
@@ -108,7 +106,7 @@ class Decisions:
         )
         numbers = range(len(classes[-1].secrets))
         leaks = Leaks(
-            _points_of(claims, order),
+            points_of(claims, order),
             # The strongest of each place must come first, however faint it is.
             np.array([measured[claim].t + 1e-9 if claim in measured else 0 for claim in claims]),
             np.array([measured[claim].means if claim in measured else (0, 0) for claim in claims]),
@@ -142,13 +140,19 @@ class Decisions:
         statuses = self._statuses[(self._points[:, STEP] == step) & (self._points[:, EVENT] == event)]
         return not self._lacks_paths and any(self._names[status] not in DOUBTS for status in statuses)
 
-    def _split(self, order: int, claims: Sequence[Claim], declassify: Declassify) -> list[set[Probe]]:
+    def _split(self, order: int, claims: Sequence[Claim], excuses: Excuses) -> tuple[set[Probe], set[Probe]]:
         """The last points of the leaks that follow from released outputs, and of those that do not."""
-        points = self._having(LEAKS)[:, None] if order == 1 else _points_of(claims, order)
-        released = declassify(points).declassified
-        return [
-            {Probe(*point) for point in points[side, -1, STEP:].tolist()} for side in (released, ~released)
-        ]
+        points = self._having(LEAKS)[:, None] if order == 1 else points_of(claims, order)
+        is_released = excuses.on_random_inputs(points)
+        released, standing = (
+            {Probe(*point) for point in points[side, -1, STEP:].tolist()}
+            for side in (is_released, ~is_released)
+        )
+        standing.update(claim.probes[-1] for claim in claims if claim.is_unreleased)
+        settled = {*map(self._place, standing), *excuses.tested}
+        unseen = [claim for claim in claims if self._place(claim.probes[-1]) not in settled]
+        standing.update(claim.probes[-1] for claim in excuses.refused(unseen))
+        return released, standing
 
     def _place(self, probe: Probe) -> tuple[int, str]:
         event = event_of(self._simulator.program, probe)
@@ -171,7 +175,7 @@ class Decisions:
         # A decision has one bit, and its sample is that bit.
         has_bits = any(bits) and (len(probes) > 1 or event_of(self._simulator.program, probes[0]) is not None)
         example = Counterexample(first, second, leak["difference"], bits * has_bits)
-        return Claim(probes, example, frozenset(leak["secrets"]))
+        return Claim(probes, example, frozenset(leak["secrets"]), leak["unreleased"])
 
     def proof(self) -> Proof:
         counts, unreached = Counter[str](), 0
@@ -222,17 +226,6 @@ def _why(names: set[str], stop: str | None) -> str:
         return f"only tested, because {DOUBTS[doubt]}"
     rule = RULES[[name for name in RULES if name in names][-1]]
     return f"proved{' as far as the prover got' if stop else ''}: {rule}"
-
-
-def _keys(table: Keys) -> Keys:
-    """Of probes that are given as step, address, event and source."""
-    return np.fromiter(map(_native.probe_key, *table[:, [0, 2, 3]].T.tolist()), np.uint64, len(table))
-
-
-def _points_of(claims: Sequence[Claim], order: int) -> Keys:
-    fields = [[(p.step, p.address, p.event, p.source) for p in claim.probes] for claim in claims]
-    table = np.array(fields, np.uint64).reshape(-1, 4)
-    return np.column_stack([_keys(table), table]).reshape(-1, order, 5)
 
 
 def _joined(tested: Finding, proved: Finding, secrets: Sequence[str]) -> Finding:

@@ -13,7 +13,7 @@ from leaksim.simulate.harness import sharing
 from leaksim.simulate.harness.harness import Harness
 from leaksim.simulate.harness.inputs import Group
 from leaksim.simulate.harness.placement import Placement
-from leaksim.target.scenario.records import Draw, Input, Role, Scenario
+from leaksim.target.scenario.records import Draw, Input, Output, Role, Scenario
 
 SHORTEST_PATH_TO_CUT = 2048
 """Cuts keep a cipher's expressions small. A gadget's are small anyway, and easier to count as they are."""
@@ -24,17 +24,17 @@ _NEARLY_UNIFORM = 2.0**-20
 
 @dataclass(frozen=True, slots=True)
 class InputBits:
-    role: str
     bytes: int
     shares: int
     additive: bool
     word: int
     modulus: int
-    encoded: bool
-    encodings: Sequence[Sequence[int]]
-    pinned: Sequence[int] | None
     column: int
     bits: Sequence[int]
+    role: str = Role.PUBLIC
+    encoded: bool = False
+    encodings: Sequence[Sequence[int]] = ()
+    pinned: Sequence[int] | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +42,7 @@ class ProofTask:
     """native/src/prover/mod.rs explains the fields."""
 
     inputs: Sequence[InputBits]
+    released: Sequence[InputBits]
     publics: Sequence[bytes]
     order: int
     span: int
@@ -71,6 +72,7 @@ def decide(
     bits = [*map(_bared, bits)] if bare else bits
     task = ProofTask(
         bits,
+        [] if bare else _released(harness),
         [first[v.name][0].tobytes().ljust(each.bytes, b"\0") for v, each in zip(inputs, bits, strict=True)],
         order,
         span or _WHOLE_TRACE,
@@ -92,21 +94,29 @@ def decide(
     return simulator.once(work)
 
 
+def _placed(placement: Placement) -> InputBits:
+    variable, scheme = placement.variable, placement.variable.sharing
+    shape = (variable.bytes, variable.shares, scheme.additive, scheme.word, scheme.modulus)
+    return InputBits(*shape, placement.first, placement.bits.tolist())
+
+
 def _bits(harness: Harness, variable: Input, placement: Placement) -> InputBits:
-    scheme = variable.sharing
-    return InputBits(
-        variable.role,
-        variable.bytes,
-        variable.shares,
-        scheme.additive,
-        scheme.word,
-        scheme.modulus,
-        variable.encode is not None,
-        _encodings(harness, variable, placement),
-        None if variable.value is None else sharing.reduced(scheme, variable.value).tobytes(),
-        placement.first,
-        placement.bits.tolist(),
+    value = variable.value
+    return replace(
+        _placed(placement),
+        role=variable.role,
+        encoded=variable.encode is not None,
+        encodings=_encodings(harness, variable, placement),
+        pinned=None if value is None else sharing.reduced(variable.sharing, value).tobytes(),
     )
+
+
+def _released(harness: Harness) -> list[InputBits]:
+    """Nothing, unless each is made of plain bits."""
+    outputs = [(p.variable, p) for p in harness.output_placements if isinstance(p.variable, Output)]
+    outputs = [(output, placement) for output, placement in outputs if output.released]
+    is_plain = all(v.decode is None and v.sharing.modulus.bit_count() == 1 for v, _ in outputs)
+    return [_placed(placement) for _, placement in outputs if is_plain]
 
 
 def _bared(bits: InputBits) -> InputBits:

@@ -52,6 +52,10 @@ class Harness:
         return self._rows.inputs
 
     @property
+    def output_placements(self) -> tuple[Placement, ...]:
+        return self._rows.outputs
+
+    @property
     def streams(self) -> Mapping[str, Stream]:
         """Where an input row has the key of each random stub and device."""
         return self._rows.streams

@@ -81,7 +81,7 @@ class Rows:
         self.streams = {name: Stream(keys + 2 * n, COUNTERS[n]) for n, name in enumerate(hooked)}
         self.input_words = keys + 2 * len(hooked)
         self.output_words = self._counts + len(hooked)
-        self.inputs = tuple(inputs)
+        self.inputs, self.outputs = tuple(inputs), tuple(outputs)
         self._inputs = [(p.variable, p, _encoder(p, script)) for p in inputs if isinstance(p.variable, Input)]
         self._outputs = [(p, _decoder(p, script)) for p in outputs]
         self._last = threading.local()

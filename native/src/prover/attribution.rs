@@ -31,8 +31,8 @@ impl Judge {
             return occurring.clone();
         }
         let mut suspects = &(occurring - &shown) - &self.attributed;
-        // Only the first is exact. The others can still rule a secret out where the inputs are too far away.
-        for depth in [Depth::ToInputs, Depth::ToCuts, Depth::Closed] {
+        // Only the first two are exact. The others can still rule a secret out where the inputs are too far away.
+        for depth in [Depth::ToInputs, Depth::LowFirst, Depth::ToCuts, Depth::Closed] {
             if suspects.is_empty() {
                 break;
             }
@@ -42,7 +42,7 @@ impl Judge {
                 suspects.retain(|&secret| {
                     diagrams.changes_with(&mut self.graph, &edges, &self.variables, secret)
                 });
-                if depth == Depth::ToInputs {
+                if depth.reaches_inputs() {
                     break;
                 }
             }

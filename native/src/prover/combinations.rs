@@ -92,7 +92,7 @@ impl Walk<'_> {
             },
         };
         match verdict {
-            Verdict::Leaks(leak) => self.proof.keep(&points, leak),
+            Verdict::Leaks(leak) => self.keep(&points, leak),
             Verdict::Undecided(_) if self.judge.assumed != Bit::ONE => {
                 self.proof.suspect(&points, self.judge.secrets_behind(&probes));
             }

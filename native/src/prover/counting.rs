@@ -11,22 +11,22 @@ use crate::random::derive;
 
 /// It has no structure. Modulo 2^61 - 1, a difference of 1 - 2^-61 would be 0 at every point.
 const PRIME: u64 = 0x2D02_7DD7_235B_DD21;
-const HALF: u64 = PRIME.div_ceil(2);
+pub const HALF: u64 = PRIME.div_ceil(2);
 
-fn plus(a: u64, b: u64) -> u64 {
+pub fn plus(a: u64, b: u64) -> u64 {
     if a + b >= PRIME { a + b - PRIME } else { a + b }
 }
 
-fn minus(a: u64, b: u64) -> u64 {
+pub fn minus(a: u64, b: u64) -> u64 {
     plus(a, PRIME - b)
 }
 
-fn times(a: u64, b: u64) -> u64 {
+pub fn times(a: u64, b: u64) -> u64 {
     (u128::from(a) * u128::from(b) % u128::from(PRIME)) as u64
 }
 
 /// `numerator` / 2^`halvings`
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub struct Weight {
     pub numerator: i64,
     pub halvings: u32,
@@ -43,18 +43,18 @@ impl Weight {
         self.numerator as f64 * 0.5f64.powi(self.halvings as i32)
     }
 
-    fn modular(self) -> u64 {
+    pub fn modular(self) -> u64 {
         (0..self.halvings).fold(self.numerator.rem_euclid(PRIME as i64) as u64, |value, _| times(value, HALF))
     }
 }
 
 /// The value of a variable at one of two random points, which differ only in the secrets.
-fn coordinate(graph: &Graph, variable: Bit, point: usize) -> u64 {
+pub fn coordinate(graph: &Graph, variable: Bit, point: usize) -> u64 {
     let stream = if graph[variable].secrets != 0 { point as u64 } else { 0 };
     if graph[variable].kind == Kind::Mask { HALF } else { derive(stream, variable.node().into()) % PRIME }
 }
 
-fn signed(value: u64, edge: Edge) -> u64 {
+pub fn signed(value: u64, edge: Edge) -> u64 {
     if edge & 1 == 1 { minus(1, value) } else { value }
 }
 
@@ -84,7 +84,7 @@ pub struct Probabilities {
 /// The values at more points than this are not kept.
 const MOST_POINTS: usize = 8;
 
-fn mixed(chance: f64, low: f64, high: f64) -> f64 {
+pub fn mixed(chance: f64, low: f64, high: f64) -> f64 {
     (1.0 - chance) * low + chance * high
 }
 
@@ -162,100 +162,5 @@ impl Diagrams {
             means
         });
         if edge & 1 == 1 { means.map(|mean| 1.0 - mean) } else { means }
-    }
-}
-
-/// A copy of the diagrams of one sum, to evaluate again and again.
-pub struct Mean {
-    /// Each is an index into `variables`, and two edges. The first is false.
-    vertices: Vec<(usize, Edge, Edge)>,
-    terms: Vec<(Weight, Edge)>,
-    pub variables: Vec<Bit>,
-}
-
-impl Mean {
-    pub fn new(diagrams: &Diagrams, graph: &mut Graph, terms: &[(Weight, Edge)]) -> Mean {
-        let mut places = FxHashMap::from_iter([(0, 0)]);
-        let mut stack: Vec<_> = terms.iter().map(|&(_, edge)| edge >> 1).collect();
-        while let Some(number) = stack.pop() {
-            if places.insert(number, 0).is_none() {
-                let vertex = diagrams.vertices[number as usize];
-                stack.extend([vertex.low >> 1, vertex.high >> 1]);
-            }
-        }
-        let mut numbers: Vec<_> = places.keys().copied().collect();
-        numbers.sort_unstable();
-        graph.work += 10 * numbers.len() as u64;
-        places.extend(numbers.iter().zip(0..).map(|(&number, place)| (number, place)));
-        let moved = |edge: Edge| places[&(edge >> 1)] << 1 | edge & 1;
-        let mut variables: Vec<_> =
-            numbers.iter().map(|&n| diagrams.vertices[n as usize].variable()).collect();
-        variables.sort_unstable();
-        variables.dedup();
-        let vertices = numbers.iter().map(|&number| {
-            let vertex = diagrams.vertices[number as usize];
-            (
-                variables.partition_point(|&other| other < vertex.variable()),
-                moved(vertex.low),
-                moved(vertex.high),
-            )
-        });
-        Mean {
-            vertices: vertices.collect(),
-            terms: terms.iter().map(|&(w, e)| (w, moved(e))).collect(),
-            variables,
-        }
-    }
-
-    /// For the input in which just these variables are 1.
-    pub fn at(&self, graph: &mut Graph, ones: &[Bit]) -> f64 {
-        graph.work += self.vertices.len() as u64;
-        let chance =
-            |bit: &Bit| if graph[*bit].kind == Kind::Mask { 0.5 } else { f64::from(ones.contains(bit)) };
-        let (chances, mut means) = (self.variables.iter().map(chance).collect::<Vec<_>>(), vec![0.0]);
-        let mean = |means: &[f64], edge: Edge| (f64::from(edge & 1) - means[edge as usize >> 1]).abs();
-        for &(variable, low, high) in &self.vertices[1..] {
-            means.push(mixed(chances[variable], mean(&means, low), mean(&means, high)));
-        }
-        self.terms.iter().map(|&(weight, edge)| weight.real() * mean(&means, edge)).sum()
-    }
-
-    fn modular(&self, graph: &mut Graph, point: &[u64]) -> u64 {
-        graph.work += 2 * self.vertices.len() as u64;
-        let mut values = vec![0];
-        for &(variable, low, high) in &self.vertices[1..] {
-            let [low, high] = [low, high].map(|edge| signed(values[edge as usize >> 1], edge));
-            values.push(plus(low, times(point[variable], minus(high, low))));
-        }
-        self.terms.iter().map(|&(w, e)| times(w.modular(), signed(values[e as usize >> 1], e))).fold(0, plus)
-    }
-
-    fn point(&self, graph: &Graph, choose: impl Fn(Bit) -> usize) -> Vec<u64> {
-        self.variables.iter().map(|&variable| coordinate(graph, variable, choose(variable))).collect()
-    }
-
-    /// For a mean that depends on the secrets: the variables that are 1 in each of two inputs with different means.
-    ///
-    /// A multilinear polynomial that is not 0 at a point stays so for at least one of a variable's values 0 and 1.
-    pub fn counterexample(&self, graph: &mut Graph, deadline: u64) -> Option<[Vec<Bit>; 2]> {
-        let mut points = [0, 1].map(|point| self.point(graph, |_| point));
-        let mut ones = [Vec::new(), Vec::new()];
-        for (place, &variable) in self.variables.iter().enumerate().skip(1) {
-            let choices: &[[u64; 2]] = match &graph[variable] {
-                node if node.kind == Kind::Mask => continue,
-                // Inputs that differ in many bits tend to give a large difference.
-                node if node.secrets != 0 => &[[0, 1], [1, 0], [0, 0], [1, 1]],
-                _ => &[[0, 0], [1, 1]],
-            };
-            let chosen = choices.iter().find(|choice| {
-                (points[0][place], points[1][place]) = (choice[0], choice[1]);
-                self.modular(graph, &points[0]) != self.modular(graph, &points[1])
-            })?;
-            (0..2).filter(|&side| chosen[side] == 1).for_each(|side| ones[side].push(variable));
-            if graph.work > deadline {
-                return None;
-            }
-        }
-        Some(ones)
     }
 }

@@ -25,12 +25,20 @@ pub enum Depth {
     Closed,
     ToCuts,
     ToInputs,
+    /// The same, with the low bits of a word at the root. That suits a shift by a variable.
+    LowFirst,
+}
+
+impl Depth {
+    pub fn reaches_inputs(self) -> bool {
+        matches!(self, Depth::ToInputs | Depth::LowFirst)
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Vertex {
     /// Higher bits of a word are nearer to the root, so that each carry builds on the one before it.
-    level: (u8, Bit),
+    pub level: (u8, Bit),
     pub low: Edge,
     pub high: Edge,
 }
@@ -91,7 +99,7 @@ impl Diagrams {
             Kind::Mask | Kind::Given => true,
             _ if graph[bit].is_masked() => false,
             Kind::Alias if bit.node() >= self.opened_from => false,
-            Kind::Alias | Kind::Apply(..) => self.depth != Depth::ToInputs,
+            Kind::Alias | Kind::Apply(..) => !self.depth.reaches_inputs(),
             _ => self.depth == Depth::Closed,
         }
     }
@@ -148,7 +156,8 @@ impl Diagrams {
         let edge = match graph[bit].kind {
             _ if self.is_variable(graph, bit) => {
                 self.variables += 1;
-                (self.variables <= MOST_VARIABLES).then(|| self.vertex((graph[bit].position, bit), 0, 1))?
+                let position = graph[bit].position ^ if self.depth == Depth::LowFirst { u8::MAX } else { 0 };
+                (self.variables <= MOST_VARIABLES).then(|| self.vertex((position, bit), 0, 1))?
             }
             Kind::Xor => {
                 let mut terms = graph.operands(bit).to_vec();

@@ -2,11 +2,12 @@
 
 use rustc_hash::FxHashMap;
 
-use super::counting::{Mean, Weight};
+use super::counting::Weight;
 use super::diagram::{Depth, Diagrams, Edge};
 use super::elimination::Elimination;
 use super::graph::{Bit, Graph, Kind};
 use super::inputs::{Secrets, Variables};
+use super::mean::Mean;
 use super::polynomial::{self, Bias};
 use super::verdict::{Doubt, Rule, Verdict};
 use super::xor::cancelled;
@@ -31,7 +32,7 @@ enum Simplified {
 pub struct Judge {
     pub graph: Graph,
     pub variables: Variables,
-    pub(super) diagrams: [Diagrams; 3],
+    pub(super) diagrams: [Diagrams; 4],
     /// The steps that `count_directly` may still waste. It earns some with each success.
     direct_credit: i64,
     simplified: FxHashMap<Bit, Simplified>,
@@ -46,6 +47,7 @@ pub struct Judge {
     pub selectors: Vec<Bit>,
     /// The secrets that the current place is known to leak, which need not be attributed again.
     pub attributed: Secrets,
+    pub keeps_sums: bool,
 }
 
 impl Judge {
@@ -53,7 +55,7 @@ impl Judge {
         Judge {
             graph,
             variables,
-            diagrams: [Depth::Closed, Depth::ToCuts, Depth::ToInputs].map(Diagrams::new),
+            diagrams: [Depth::Closed, Depth::ToCuts, Depth::ToInputs, Depth::LowFirst].map(Diagrams::new),
             direct_credit: 16 * COUNTING_DIRECTLY as i64,
             simplified: FxHashMap::default(),
             scratch: Vec::new(),
@@ -62,6 +64,7 @@ impl Judge {
             negligible,
             selectors: Vec::new(),
             attributed: Secrets::new(),
+            keeps_sums: false,
         }
     }
 
@@ -212,9 +215,9 @@ impl Judge {
         counted
     }
 
-    pub(super) fn mean(&mut self, terms: &Terms, deadline: u64) -> Result<Mean, Doubt> {
-        let edges = self.edges(Depth::ToInputs, terms, deadline)?;
-        Ok(Mean::new(&self.diagrams[Depth::ToInputs as usize], &mut self.graph, &edges))
+    pub(super) fn mean(&mut self, depth: Depth, terms: &Terms, deadline: u64) -> Result<Mean, Doubt> {
+        let edges = self.edges(depth, terms, deadline)?;
+        Ok(Mean::new(&self.diagrams[depth as usize], &mut self.graph, &edges))
     }
 
     /// The same sum where the public inputs are as `assumed`, and 0 elsewhere.
@@ -249,6 +252,13 @@ impl Judge {
                 Simplified::Open(bias) => open.extend(self.probabilities(weight, bias)),
             }
         }
-        if open.is_empty() { Ok(Verdict::Proved(rule)) } else { self.refute(open) }
+        if open.is_empty() {
+            return Ok(Verdict::Proved(rule));
+        }
+        let mut verdict = self.refute(&open)?;
+        if let (Verdict::Leaks(leak), true) = (&mut verdict, self.keeps_sums) {
+            leak.sum = self.where_assumed(&open);
+        }
+        Ok(verdict)
     }
 }

@@ -13,11 +13,13 @@ mod inputs;
 mod judge;
 mod liveness;
 mod machine;
+mod mean;
 mod memory;
 mod polynomial;
 mod proof;
 mod redrawn;
 mod refutation;
+mod releases;
 mod schedule;
 mod statistics;
 mod sums;
@@ -44,6 +46,8 @@ const MOST_PATHS: usize = 1024;
 pub struct Task {
     pub inputs: Vec<Input>,
     pub input_words: usize,
+    /// The outputs that an attacker sees, with their places in the output row. Empty unless all can be described so.
+    pub released: Vec<Input>,
     pub order: usize,
     /// The points of a combination are fewer than so many instructions apart.
     pub span: usize,

@@ -53,6 +53,8 @@ pub struct Proof {
     pub probes: IndexMap<(u64, u32), Judged, FxBuildHasher>,
     /// For the same code: the first leak, and the strongest. Both list the secrets of them all.
     pub leaks: IndexMap<u64, [Counterexample; 2], FxBuildHasher>,
+    /// Leaks between inputs that give the same released outputs.
+    pub unreleased: Vec<Counterexample>,
     /// The code of each probe or combination that leaks on some path or from some source.
     leaking: FxHashSet<(u64, u64)>,
     /// The secrets in each one that is undecided on some path or from some source.
@@ -126,6 +128,9 @@ impl Proof {
         }
         for [first, strongest] in self.leaks.values_mut() {
             strongest.leak.secrets = first.leak.secrets.clone();
+        }
+        for Counterexample { points, leak } in &mut self.unreleased {
+            leak.secrets = self.leaks[&code_key(points)][0].leak.secrets.clone();
         }
         let Some((doubt, _)) = self.stop else { return };
         let mut demoted = false;

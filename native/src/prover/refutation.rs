@@ -24,6 +24,10 @@ const COUNTED_SINGLY: [u32; 4] = [0, 1, 4, 5];
 
 /// The steps for looking behind cuts.
 const OPENING: u64 = 1 << 20;
+/// The steps for the other order of variables.
+const LOW_FIRST: u64 = 1 << 21;
+/// How many nodes are searched for the reason of a failure.
+const NEARBY_NODES: u32 = 1 << 12;
 /// How many sets of 64 further examples are tried.
 const REDRAWS: u64 = 128;
 
@@ -31,16 +35,16 @@ const REDRAWS: u64 = 128;
 type Evaluate<'a> = &'a dyn Fn(&mut Judge, u32) -> Means;
 
 impl Judge {
-    pub(super) fn refute(&mut self, open: Terms) -> Result<Verdict, Doubt> {
+    pub(super) fn refute(&mut self, open: &Terms) -> Result<Verdict, Doubt> {
         let is_real = open.iter().all(|&(_, bit)| !self.graph[bit].unknown);
         if is_real
-            && self.is_mask_free(&open)
-            && let Some(leak) = self.among_examples(&open, &|judge, group| judge.summed(&open, group), false)
+            && self.is_mask_free(open)
+            && let Some(leak) = self.among_examples(open, &|judge, group| judge.summed(open, group), false)
         {
             return Ok(leak);
         }
-        let (depth, counted) = match self.count_directly(&open) {
-            Err(_) => (Depth::Closed, self.count(Depth::Closed, &open, self.share(4))),
+        let (depth, counted) = match self.count_directly(open) {
+            Err(_) => (Depth::Closed, self.count(Depth::Closed, open, self.share(4))),
             counted => (Depth::ToInputs, counted),
         };
         let leak = match counted {
@@ -50,28 +54,45 @@ impl Judge {
                 let evaluate = |judge: &mut Judge, group| {
                     judge.diagrams[depth as usize].means(&mut judge.graph, &edges, group)
                 };
-                self.among_examples(&open, &evaluate, depth == Depth::ToInputs)
+                self.among_examples(open, &evaluate, depth == Depth::ToInputs)
             }
-            Err(_) => self.one_by_one(&open),
+            Err(_) => self.one_by_one(open),
         };
         if let Some(leak) = leak {
             return Ok(leak);
         }
-        if self.graph.cuts > 0 && self.is_independent_behind_cuts(&open) {
+        if self.graph.cuts > 0 && self.is_independent_behind_cuts(open) {
             return Ok(Verdict::Proved(Rule::Counting));
         }
-        if let Some(leak) =
-            (is_real && self.graph.cuts > 0).then(|| self.among_more_examples(&open)).flatten()
+        if let Some(leak) = (is_real && self.graph.cuts > 0).then(|| self.among_more_examples(open)).flatten()
         {
             return Ok(leak);
         }
-        let open = self.where_assumed(&open);
-        match self.count(Depth::ToInputs, &open, self.deadline) {
+        let open = self.where_assumed(open);
+        let spared = LOW_FIRST.min(self.deadline.saturating_sub(self.graph.work) / 2);
+        let (depth, counted) = match self.count(Depth::ToInputs, &open, self.deadline - spared) {
+            Err(_) => (Depth::LowFirst, self.count(Depth::LowFirst, &open, self.within(spared))),
+            counted => (Depth::ToInputs, counted),
+        };
+        match counted {
             Ok(None) => Ok(Verdict::Proved(Rule::Counting)),
             _ if !is_real => Err(Doubt::Distribution),
-            Ok(Some(_)) => self.among_all_inputs(&open),
+            Ok(Some(_)) => self.among_all_inputs(depth, &open),
+            // More steps would not help.
+            Err(_) if self.graph.work + spared < self.deadline && self.lacks_gates(&open) => {
+                Err(Doubt::Opaque)
+            }
             Err(doubt) => Err(doubt),
         }
+    }
+
+    fn lacks_gates(&mut self, terms: &Terms) -> bool {
+        let (bits, mut steps) = (terms.iter().map(|term| term.1).collect::<Vec<_>>(), 0..NEARBY_NODES);
+        let cone = self.graph.cone(&bits, |graph, bit| match graph[bit].kind {
+            Kind::Mask => Visit::Skip,
+            _ => steps.next().map_or(Visit::Skip, |_| Visit::Descend),
+        });
+        cone.into_iter().any(|bit| matches!(self.graph[bit].kind, Kind::Apply(..)))
     }
 
     /// Cuts hide mask-free values behind names, and with them the identities between those values.
@@ -127,6 +148,7 @@ impl Judge {
             difference,
             secrets,
             parity,
+            sum: Terms::new(),
         }
     }
 
@@ -197,7 +219,8 @@ impl Judge {
                 terms.push((half, Bit::ONE));
                 terms.extend(self.probabilities(half.times(-1, 0), bias));
             }
-            means.push((example, self.mean(&terms, deadline).ok()?.at(&mut self.graph, &[])));
+            means
+                .push((example, self.mean(Depth::ToInputs, &terms, deadline).ok()?.at(&mut self.graph, &[])));
             if let Some(mut leak) = self.widest(&means) {
                 let occurring = self.secrets_in(open.iter().map(|term| term.1));
                 leak.secrets = self.attribute(open, &occurring, Secrets::new());
@@ -208,9 +231,9 @@ impl Judge {
         None
     }
 
-    fn among_all_inputs(&mut self, open: &Terms) -> Result<Verdict, Doubt> {
-        let mean = self.mean(open, self.deadline)?;
-        let ones = mean.counterexample(&mut self.graph, self.deadline).ok_or(Doubt::Hard)?;
+    fn among_all_inputs(&mut self, depth: Depth, open: &Terms) -> Result<Verdict, Doubt> {
+        let mean = self.mean(depth, open, self.deadline)?;
+        let ones = mean.counterexample(&mut self.graph).ok_or(Doubt::Hard)?;
         let means = [0, 1].map(|side| mean.at(&mut self.graph, &ones[side]));
         let difference = (means[0] - means[1]).abs();
         if difference <= self.negligible {
@@ -255,7 +278,7 @@ mod tests {
         let terms = sum(variables.row[0].bits()[0], variables.row[1].bits()[0]);
         let mut judge = Judge::new(graph, variables, 0.0);
         judge.deadline = 1 << 20;
-        judge.refute(terms).unwrap_or_else(Verdict::Undecided)
+        judge.refute(&terms).unwrap_or_else(Verdict::Undecided)
     }
 
     /// It is always `TINY`, but in floating point it is 0 where the bit is 1.

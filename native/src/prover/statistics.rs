@@ -269,6 +269,8 @@ impl Judge {
                 Verdict::Leaks(mut leak) => {
                     if rows.is_empty() {
                         rows.extend(leak.parity.iter().map(|selected| selected.1));
+                        // It is of every choice, and not of this one.
+                        leak.sum.clear();
                     }
                     let rows = rows.into_iter().map(|row| &elimination.rows[row]);
                     let mut origins =

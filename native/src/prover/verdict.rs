@@ -1,6 +1,7 @@
 //! What the prover can say of a probe, or of several.
 
 use super::inputs::{Secrets, Values};
+use super::judge::Terms;
 
 /// Why a statistic is independent of the secrets, from the simplest reason up.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -45,6 +46,8 @@ pub struct Leak {
     pub secrets: Secrets,
     /// For the probing property: the bits whose XOR is the statistic, as (point, bit).
     pub parity: Vec<(usize, usize)>,
+    /// The part of the statistic that depends on secrets, if the judge `keeps_sums`.
+    pub sum: Terms,
 }
 
 #[derive(Clone, Debug)]

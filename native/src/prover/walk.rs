@@ -14,9 +14,9 @@ use super::inputs::{Values, Variables};
 use super::judge::Judge;
 use super::liveness::Liveness;
 use super::machine::{Machine, Sample};
-use super::proof::{Point, Proof, code_key};
+use super::proof::{Counterexample, Point, Proof, code_key};
 use super::schedule::Schedule;
-use super::verdict::{Doubt, Status, Verdict};
+use super::verdict::{Doubt, Leak, Status, Verdict};
 use super::words::Word;
 use super::{Branch, Task};
 use crate::lanes::NOBODY;
@@ -34,6 +34,8 @@ const CHEAPEST_STEP: u64 = 64;
 const LONGEST_GADGET: usize = 512;
 /// The share of the budget that may be gone before the pace counts.
 const HEAD_START: f64 = 1.0 / 16.0;
+/// How many leaks of a path are compared with the released outputs.
+const MOST_COMPARED: usize = 1 << 14;
 
 /// A path, and a real trace that takes it.
 pub struct Route<'a> {
@@ -54,6 +56,8 @@ pub struct Walk<'a> {
     /// Other paths, which public inputs can choose.
     pub branches: Vec<Branch>,
     has_forked: bool,
+    /// Leaks that wait for the released outputs.
+    pub(super) comparable: Vec<Counterexample>,
 }
 
 impl<'a> Walk<'a> {
@@ -61,15 +65,18 @@ impl<'a> Walk<'a> {
         let mut graph = Graph::default();
         graph.work = proof.work;
         let variables = Variables::new(&mut graph, &task.inputs, task.input_words, publics);
+        let mut judge = Judge::new(graph, variables, task.negligible);
+        judge.keeps_sums = !task.released.is_empty();
         Walk {
             task,
             proof,
-            judge: Judge::new(graph, variables, task.negligible),
+            judge,
             cancel,
             failures: Default::default(),
             cutter: Cutter::default(),
             branches: Vec::new(),
             has_forked: false,
+            comparable: Vec::new(),
         }
     }
 
@@ -139,7 +146,10 @@ impl<'a> Walk<'a> {
             machine.commit(&mut self.judge.graph, instruction);
             schedule.after(&mut self.judge.graph, &mut machine, instruction.address, index);
         }
+        let whole_path = self.judge.assumed;
         self.combine(&members);
+        self.judge.assumed = whole_path;
+        self.compare_with_releases(&machine.outputs);
         self.proof.cuts += self.judge.graph.cuts;
         self.proof.work = self.judge.graph.work;
     }
@@ -153,7 +163,7 @@ impl<'a> Walk<'a> {
             })
         });
         match &verdict {
-            Verdict::Leaks(leak) => self.proof.keep(&[point], leak),
+            Verdict::Leaks(leak) => self.keep(&[point], leak),
             Verdict::Undecided(_) if self.has_forked || sample.when != Bit::ONE => {
                 let probe = self.judge.probe(sample);
                 self.proof.suspect(&[point], self.judge.secrets_behind(&[&probe]));
@@ -162,6 +172,13 @@ impl<'a> Walk<'a> {
         }
         self.proof.note(point, verdict.status(), self.has_forked);
         verdict.status()
+    }
+
+    pub(super) fn keep(&mut self, points: &[Point], leak: &Leak) {
+        self.proof.keep(points, leak);
+        if !leak.sum.is_empty() && self.comparable.len() < MOST_COMPARED {
+            self.comparable.push(Counterexample { points: points.to_vec(), leak: leak.clone() });
+        }
     }
 
     /// Gives one statistic its share of the steps, so that a few hard ones cannot starve the rest.

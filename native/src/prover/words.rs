@@ -144,6 +144,12 @@ impl Graph {
                         a.get(known[0]? as usize..)?.get(..known[1].filter(|&width| width > 0)? as usize)?;
                     extended(field, 32, op == ExtractS)
                 }
+                Clz => a
+                    .iter()
+                    .zip((0..32).rev())
+                    .fold(Word::Known(32).bits().to_vec(), |count, (&bit, zeros)| {
+                        self.choose(bit, &Word::Known(zeros).bits()[..6], &count)
+                    }),
                 ReverseBits => a.iter().rev().copied().collect(),
                 Shuffle => c.chunks(8).flat_map(|pick| self.pick_byte(&[a, b].concat(), pick)).collect(),
                 FlagsAdd if count_variable(&c[1..]) == 0 && !c[1..].contains(&Bit::ONE) => {
@@ -193,7 +199,7 @@ impl Graph {
     }
 
     /// The sum, and the carry out.
-    fn add_bits(&mut self, a: &[Bit], b: &[Bit], mut carry: Bit) -> (Vec<Bit>, Bit) {
+    pub fn add_bits(&mut self, a: &[Bit], b: &[Bit], mut carry: Bit) -> (Vec<Bit>, Bit) {
         let mut sum = Vec::with_capacity(a.len());
         for (&a, &b) in a.iter().zip(b) {
             let differs = self.xor(a, b);

@@ -1,5 +1,6 @@
 //! The prover, as Python sees it.
 
+use std::iter::repeat;
 use std::thread::{self, Builder};
 
 use numpy::{PyArray1, PyArray2, PyArrayMethods, PyReadonlyArray3, PyUntypedArrayMethods};
@@ -33,6 +34,7 @@ struct RawInput {
 #[derive(FromPyObject)]
 pub struct RawTask {
     inputs: Vec<RawInput>,
+    released: Vec<RawInput>,
     publics: Values,
     order: usize,
     span: usize,
@@ -68,9 +70,12 @@ fn input(raw: RawInput) -> Input {
 
 #[pyfunction]
 pub fn prove(py: Python<'_>, engine: &PyEngine, task: RawTask, row_of: Py<PyAny>) -> PyResult<PyProof> {
-    let RawTask { inputs, publics, order, span, probing, budget, hurried, cut_from, negligible } = task;
-    let (inputs, input_words) = (inputs.into_iter().map(input).collect(), engine.input_words);
-    let task = Task { inputs, input_words, order, span, probing, budget, hurried, cut_from, negligible };
+    let RawTask { inputs, released, publics, order, span, probing, budget, hurried, cut_from, negligible } =
+        task;
+    let [inputs, released] = [inputs, released].map(|raw| raw.into_iter().map(input).collect());
+    let input_words = engine.input_words;
+    let task =
+        Task { inputs, input_words, released, order, span, probing, budget, hurried, cut_from, negligible };
     let row_of = |publics: &Values| {
         let row = Python::attach(|py| row_of.call1(py, (publics,))?.extract::<Vec<u32>>(py))?;
         Ok((row.len() == input_words).then_some(row).ok_or_else(|| invalid("input row"))?)
@@ -123,7 +128,7 @@ impl PyProof {
     }
 
     fn leaks<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyDict>>> {
-        let describe = |Counterexample { points, leak }: &Counterexample| {
+        let describe = |(Counterexample { points, leak }, is_unreleased): (&Counterexample, bool)| {
             let fields = PyDict::new(py);
             fields.set_item(
                 "points",
@@ -133,6 +138,7 @@ impl PyProof {
             fields.set_item("difference", leak.difference)?;
             fields.set_item("secrets", &leak.secrets)?;
             fields.set_item("parity", &leak.parity)?;
+            fields.set_item("unreleased", is_unreleased)?;
             Ok(fields)
         };
         let distinct = self
@@ -140,7 +146,7 @@ impl PyProof {
             .leaks
             .values()
             .flat_map(|both| &both[..1 + usize::from(both[1].leak.difference > both[0].leak.difference)]);
-        distinct.map(describe).collect()
+        distinct.zip(repeat(false)).chain(self.0.unreleased.iter().zip(repeat(true))).map(describe).collect()
     }
 
     fn proves(&self, points: PyReadonlyArray3<'_, u64>) -> Vec<bool> {

@@ -26,7 +26,10 @@ def reasons(report):
 
 def test_the_report_of_a_leak(tmp_path):
     scenario = write_scenario(tmp_path, ["and r4, r0, #1", "and r5, r1, #1", "and r6, r4, r5"], X_AND_P)
-    result = cli("prove", scenario, "--model", "hw", "--json", tmp_path / "out.json")
+    formats = ("json", "sarif", "junit", "html")
+    result = cli("prove", scenario, "--model", "hw", *(f"--{name}={tmp_path}/out.{name}" for name in formats))
+    for text in (result.stdout, *((tmp_path / f"out.{name}").read_text() for name in formats[1:])):
+        assert "4 probes: 3 proved, 1 leaking, 0 only tested" in text
     report = json.loads((tmp_path / "out.json").read_text())
     assert result.returncode == 1
     counts = [report["proof"][key] for key in ("probes", "proved", "leaking", "undecided")]
@@ -118,9 +121,11 @@ def test_each_draw_is_a_new_mask(tmp_path, draw, extra):
     assert (found(report), report.proof.undecided) == ({(8, "register-value")}, 0)
 
 
-def test_what_the_prover_cannot_follow_is_undecided(tmp_path):
-    body = ["vmov s0, r0", "vsqrt.f32 s0, s0", "vmov r4, s0"]
-    result = cli("prove", write_scenario(tmp_path, body, X), "--model", "hw", "--traces", "2048")
+@pytest.mark.parametrize(
+    "body", ["vmov s0, r0; vsqrt.f32 s0, s0; vmov r4, s0", "mul r4, r2, r3; eor r4, r0; eor r4, r1"]
+)
+def test_what_the_prover_cannot_follow_is_undecided(tmp_path, body):
+    result = cli("prove", write_scenario(tmp_path, body, X_AND_R), "--model", "hw", "--traces", "2048")
     assert result.returncode == 3 and "cannot follow" in result.stdout
 
 
@@ -156,6 +161,47 @@ def test_waivers_and_baselines_hold_for_a_proof(tmp_path):
     assert (first.verdict, again.verdict, len(again.baselined)) == ("leaking", "clean", 1)
     waived = prove_lines(tmp_path, body, extra='waivers = [{ function = "f", reason = "A test." }]')
     assert (waived.verdict, len(waived.waived)) == ("clean", 1)
+
+
+RELEASED = 'outputs.c = { bytes = 4, at = "r0", released = true }'
+RARE = "ldr r6, =0xcafef00d; "
+X_Y_AND_P = {**X_AND_P, "y": ("secret", "r8 r9")}
+
+
+@pytest.mark.parametrize(
+    ("exception", "rare"),
+    [
+        ("cmp r2, r6; bne 1f; mov r4, r0; mov r5, r1; 1:", "p"),
+        ("eor r6, r2; clz r6, r6; lsr r6, #5; and r7, r6, r8; eor r4, r7; and r6, r9; eor r5, r6", "p"),
+        ("eor r6, r0; sub r6, r1; clz r6, r6; eor r4, r4, r6, lsr #5", "x"),
+    ],
+)
+def test_a_released_value_is_no_excuse_for_a_rare_exception(tmp_path, exception, rare):
+    """The output is x ^ y, and so is the leak in line 3, but for one value of an input."""
+    body = ["eor r4, r0, r8; eor r5, r1, r9; mov r10, r4; mov r11, r5", RARE + exception]
+    report = prove_lines(tmp_path, [*body, "eor r4, r5", "eor r0, r10, r11"], X_Y_AND_P, RELEASED)
+    assert 4 in {finding.site.location.line for finding in report.declassified}
+    [example] = [finding.counterexample for finding in report.findings if finding.site.location.line == 3]
+    assert "0df0feca" in (example.first[rare], example.second[rare])
+    assert len({int(each["x"], 16) ^ int(each["y"], 16) for each in (example.first, example.second)}) == 1
+
+
+def test_a_rare_leak_beside_an_output_that_the_prover_cannot_follow(tmp_path):
+    body = [RARE + "eor r6, r0; cmp r6, r1; mrs r6, apsr", "and r6, #1 << 30"]
+    body += ["eor r0, r8; eor r1, r9; eor r0, r1; mul r0, r0, r0"]
+    assert (2, "register-value") in found(prove_lines(tmp_path, body, X_Y_AND_P, RELEASED))
+
+
+def test_a_shift_of_one_share_by_the_other(tmp_path):
+    report = prove_lines(tmp_path, ["and r1, #31", "lsl r4, r0, r1"], budget=200_000_000)
+    [example] = [finding.counterexample for finding in report.findings]
+
+    def mean(x):
+        """The low five bits of the first share follow from the distance, and the others are uniform."""
+        low = (((int(x[:2], 16) ^ by) & 31) << by & 0xFFFFFFFF for by in range(32))
+        return sum(word.bit_count() for word in low) / 32
+
+    assert example.difference == mean(example.first["x"]) - mean(example.second["x"])
 
 
 @pytest.mark.slow

@@ -12,4 +12,5 @@ def test_the_prover_agrees_with_enumeration(tmp_path, kind):
     counts = [compare_random(tmp_path / core, KINDS[kind], core, range(first, first + 3)) for core in CORES]
     assert all(each["proved"] for each in counts)
     assert any(each["leaking"] or each["leaking combinations"] for each in counts)
+    assert any(each["unreleased"] for each in counts) or not KINDS[kind].releases
     assert any(each["cuts"] for each in counts) or not KINDS[kind].cuts
