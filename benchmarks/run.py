@@ -7,6 +7,7 @@ import resource
 import subprocess
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from benchmarks import commands
@@ -79,8 +80,12 @@ def scaling(folder: Path, hook: Work) -> None:
     def rows() -> Iterator[Row]:
         gadget = _quickest("run", "add-jungk")
         yield "`leaksim run add-jungk`, command to verdict", f"{gadget:.2f} s"
-        one, two = (_quickest("run", "chacha20-hardened", "--traces", 400_000, "--jobs", n) for n in (1, 2))
+        long_run = ("run", "chacha20-hardened", "--traces", 400_000)
+        one, two = (_quickest(*long_run, "--jobs", jobs) for jobs in (1, 2))
         yield "Two jobs against one (`chacha20-hardened`, 400,000 traces)", f"{one / two:.2f}x"
+        with ThreadPoolExecutor(2) as pool:
+            pair = max(pool.map(lambda _: _quickest(*long_run, "--jobs", 1), range(2)))
+        yield "What this machine allows: two such runs side by side, against one", f"{2 * one / pair:.2f}x"
         few, many = (command("run", straight_line(folder), "--traces", n).megabytes for n in (65536, 6553600))
         yield "Peak memory at 65,536 traces, and at 100 times as many", f"{few:.0f} MB, {many:.0f} MB"
         long = straight_line(folder, 10_000 // BODY)

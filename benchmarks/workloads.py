@@ -71,6 +71,24 @@ def many_secrets(folder: Path, count: int) -> Path:
     return _scenario(folder, f"secrets-{count}.S", source, inputs)
 
 
+def planted_leak(folder: Path, bits: float) -> Path:
+    """Twenty random words. One has a mean weight that is so much higher, in the class of all ones alone."""
+    source = f"""
+        f:  ldr r3, =0x40000000;  ldr r2, [r3];  ldr r12, [r3]
+            eor r0, r1;  adds r0, #1;  ite eq;  ldreq r1, ={round(bits * 2**32)};  movne r1, #0
+            cmp r12, r1;  it lo;  orrlo r2, #3
+            .globl inside; inside: mov r0, r2
+            {"ldr r0, [r3];" * 19}
+            bx lr
+    """
+    inputs = [
+        'inputs.x = { role = "secret", bytes = 4, shares = 2, at = ["r0", "r1"] }',
+        'devices = { 0x40000000 = "random" }',
+        'window = { start = "inside" }',
+    ]
+    return _scenario(folder, f"planted-{round(1000 * bits)}.S", _THUMB + source, inputs)
+
+
 def lattice(folder: Path, rounds: int = 151, *, rejects: bool = True, released: bool = False) -> Path:
     """A polynomial in arithmetic shares modulo 3329, scaled and refreshed with masks from rejection sampling.
 

@@ -1,11 +1,14 @@
 """What the test leaves out to save time costs it no power, and raises no alarm."""
 
+import threading
+
 import numpy as np
 import pytest
 from support.running import found, write_scenario
 
 import leaksim
 from leaksim.analyse.stats import thresholds
+from leaksim.analyse.stats.scale import shards
 from leaksim.results.json_report import as_data
 
 INPUTS = {"x": ("secret", "r0 r1"), "y": ("secret", "r8 r9"), "m": ("random", "r2")}
@@ -48,4 +51,19 @@ def test_a_weak_leak_is_followed_up_in_few_classes_with_any_jobs(tmp_path, monke
     one, many = (leaksim.run(path, traces=32 * 8192, **SETTINGS | {"jobs": jobs}) for jobs in (1, 40))
     assert found(one) == {(5, "register-value")} and one.findings[0].secrets == ("x",)
     assert one.engines.on_lanes < one.traces
+    assert as_data(one) == as_data(many)
+
+
+def test_a_first_order_run_keeps_64_cores_busy_and_has_the_result_of_one(tmp_path, monkeypatch):
+    everyone, met, sums = threading.Barrier(64, lambda: met.set(), 60), threading.Event(), shards._sums
+
+    def together(*arguments):
+        if not met.is_set():
+            everyone.wait()
+        return sums(*arguments)
+
+    monkeypatch.setattr(shards, "_sums", together)
+    path = write_scenario(tmp_path, [*ONE_BIT_IN_NOISE, *USE], INPUTS | {"p": ("public", "r3")})
+    one, many = (leaksim.run(path, traces=32 * 16384, **SETTINGS | {"jobs": jobs}) for jobs in (1, 64))
+    assert met.is_set() and found(one) == {(5, "register-value")}
     assert as_data(one) == as_data(many)
