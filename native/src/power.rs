@@ -40,6 +40,8 @@ pub struct Power<S> {
     previous: Labels<u32>,
     late: [f32; LANES],
     everyone: Mask,
+    /// The last cycles, which these lanes have in common. A row takes many at once much faster than one by one.
+    stretch: (Mask, Vec<u32>),
     /// The current step. How long it takes is known only after its samples.
     address: u32,
     open: Mask,
@@ -71,6 +73,7 @@ impl<S: Schedule> Power<S> {
             previous,
             late,
             everyone,
+            stretch: Default::default(),
             address,
             open,
             idle,
@@ -109,17 +112,21 @@ impl<S: Schedule> Power<S> {
 
     /// For lanes in which the current step has the same timing.
     fn add_cycles(&mut self, lanes: &Mask, cycles: isize, overlap: isize) {
-        if let Some(Sheet { width, addresses, power, .. }) = &mut self.sheet {
+        if lanes.is_empty() {
+            return;
+        }
+        if self.stretch.0 != *lanes {
+            self.end_stretch();
+            self.stretch.0 = *lanes;
+        }
+        let ahead = self.stretch.1.len() as isize;
+        self.stretch.1.extend((0..cycles).map(|_| self.address));
+        if let Some(Sheet { width, power, .. }) = &mut self.sheet {
             let (width, clocks, rows) = (*width, self.clocks.lanes(), &self.rows[..]);
-            for offset in 0..cycles as usize {
-                for lane in lanes.lanes().filter(|&lane| clocks[lane] as usize + offset < width) {
-                    addresses[rows[lane] * width + clocks[lane] as usize + offset] = self.address;
-                }
-            }
             let beats = &self.beats[&self.address];
             for (event, mask, row) in &self.samples {
                 let (weight, beat, delay) = beats[*event];
-                let offset = beat.min(cycles - 1) + delay - delay.max(0).min(overlap);
+                let offset = ahead + beat.min(cycles - 1) + delay - delay.max(0).min(overlap);
                 for lane in (*mask & *lanes).lanes() {
                     let cycle = (clocks[lane] as isize + offset).max(0) as usize;
                     let cell = if cycle < width {
@@ -131,10 +138,24 @@ impl<S: Schedule> Power<S> {
                 }
             }
         }
+    }
+
+    /// Moves the clocks of its lanes on.
+    fn end_stretch(&mut self) {
+        let (lanes, cycles) = &mut self.stretch;
+        if let Some(Sheet { width, addresses, .. }) = &mut self.sheet {
+            for lane in lanes.lanes() {
+                let row = &mut addresses[self.rows[lane] * *width..][..*width];
+                let rest = row.get_mut(self.clocks.lanes()[lane] as usize..).unwrap_or_default();
+                rest.iter_mut().zip(&*cycles).for_each(|(place, &address)| *place = address);
+            }
+        }
         let clocks = &mut self.clocks.0;
         for (block, bits) in lanes.blocks() {
-            clocks[block] = filled(|lane| clocks[block][lane] + (cycles as u32 & spread(bits, lane)));
+            clocks[block] = filled(|lane| clocks[block][lane] + (cycles.len() as u32 & spread(bits, lane)));
         }
+        *lanes = Mask::EMPTY;
+        cycles.clear();
     }
 }
 
@@ -165,6 +186,7 @@ impl<S: Schedule> Sink for Power<S> {
 
     fn end(&mut self, stayed: &Mask) {
         self.finish_step();
+        self.end_stretch();
         for (lane, &row) in self.rows.iter().enumerate() {
             self.lengths[row] = self.clocks.lanes()[lane];
             let Some(Sheet { width, addresses, power, padding }) = &mut self.sheet else { continue };

@@ -156,6 +156,10 @@ impl Machine {
         }) {
             return;
         }
+        if self.memory.scatter(pool, address, &mut store, mask, &mut self.scratch) {
+            let words = pool.keep(&mut self.scratch);
+            return pool.put(replaced, words);
+        }
         let first = mask.first();
         for lane in mask.lanes() {
             let at = pool.lane(address, lane);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::labels::{NOBODY, Writer};
 use super::pool::{Pool, Value};
-use super::row::{Mask, Row};
+use super::row::{LANES, Mask, Row};
 use crate::layout::{Layout, size_mask};
 use crate::ops::PureOp;
 
@@ -232,6 +232,53 @@ impl Memory {
             self.store_all(pool, address.wrapping_add(byte), &mut part, &mut held[1], masks);
         }
         held.iter_mut().for_each(|place| pool.put(place, Value::ZERO));
+        true
+    }
+
+    /// Stores into a table in one region, and puts what it replaced in `out`. False, with nothing done, when that
+    /// takes the path for single lanes.
+    #[inline(never)]
+    pub fn scatter(
+        &mut self,
+        pool: &mut Pool,
+        addresses: Value,
+        store: &mut Store,
+        mask: &Mask,
+        out: &mut Row,
+    ) -> bool {
+        let first = mask.first().and_then(|lane| self.place(pool.lane(addresses, lane), store.size, true));
+        let Some(Place { region, .. }) = first else { return false };
+        let (start, length) = (self.layout.regions[region].address, self.layout.regions[region].bytes.len());
+        let offsets: [u32; LANES] =
+            std::array::from_fn(|lane| pool.lane(addresses, lane).wrapping_sub(start));
+        if mask.lanes().any(|lane| offsets[lane] as usize >= length || offsets[lane] & (store.size - 1) != 0)
+        {
+            return false;
+        }
+        let values: [u32; LANES] = std::array::from_fn(|lane| pool.lane(store.value, lane));
+        let (mut cells, keep) = ([0; LANES], size_mask(store.size));
+        // In short loops the processor fetches for many lanes at once, which one long loop would not let it.
+        for lane in mask.lanes() {
+            cells[lane] = self.cell(Place { region, word: offsets[lane] as usize / 4, byte: 0 });
+            pool.own(&mut self.contents[cells[lane]]);
+        }
+        for lane in mask.lanes() {
+            let (word, shift) = (pool.word_of_own(self.contents[cells[lane]], lane), 8 * (offsets[lane] & 3));
+            let old = *word >> shift & keep;
+            *word ^= (old ^ values[lane] & keep) << shift;
+            out.lanes_mut()[lane] = old;
+        }
+        let mut lowest = [NOBODY; LANES];
+        for lane in mask.lanes() {
+            let writers =
+                &mut self.cells[cells[lane]].writers[offsets[lane] as usize % 4..][..store.size as usize];
+            writers.iter_mut().rev().for_each(|writer| lowest[lane] = writer.replace(store.origin, lane));
+        }
+        let usual = mask.first().map_or(NOBODY, |lane| lowest[lane]);
+        store.replaced_writer.set_all(usual);
+        for lane in mask.lanes().filter(|&lane| lowest[lane] != usual) {
+            store.replaced_writer.replace(lowest[lane], lane);
+        }
         true
     }
 

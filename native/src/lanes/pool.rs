@@ -187,6 +187,12 @@ impl Pool {
         &mut entry.row
     }
 
+    /// Of a value that `own` has just given its place.
+    #[inline(always)]
+    pub fn word_of_own(&mut self, value: Value, lane: usize) -> &mut u32 {
+        &mut self.entries[value.row as usize].row.lanes_mut()[lane]
+    }
+
     fn copy(&mut self, place: &mut Value) {
         let (out, old, word) = (&mut self.spare.0, &self.entries[place.row as usize].row.0, place.word);
         self.simd.run(
