@@ -139,6 +139,7 @@ def test_a_first_column_that_counts_is_ambiguous(tmp_path):
         ("1.5,2,3\n4,5,6\nsecond run\n7,8,9\n", "line 3"),
         ("a,b,c\nsome,2,3\n4.5,5,6\n7,8,9\n", "line 2, column 1 has 'some'"),
         ("ca. 1,2,3\n4.5,5,6\n7,8,9\n", "line 1, column 1"),
+        ("Time,Ampl\n0.1,\n0.2,\n", "times, but no samples"),
         ("only,words\n", "no rows of numbers"),
         ("\1\2\3\0\0\0", "not text"),
     ],

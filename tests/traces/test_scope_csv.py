@@ -158,12 +158,19 @@ HASTILY = (TIMES * 100 + np.array([0, 2e-5, 0.13, 0.7, 0.76, 1.9])[:, None]).rav
         (text("Record Length,70\n2e-9\n", TRACES[0]), "has 71 rows", {"csv.skip": "2"}, TRACES[:1]),
         (text(KEYSIGHT, np.arange(420) // 70 / 8, TRACES.ravel()), "every 70", {"csv.samples": "70"}, TRACES),
         (text(KEYSIGHT, HASTILY, TRACES.ravel()), "time jumps", {"csv.samples": "70"}, TRACES),
+        (text("70,70\n" + KEYSIGHT, ONWARDS, TRACES.ravel()), "a header", {"csv.skip": "1"}, TRACES),
+        (
+            text("Segment,Time_s,V\n", np.arange(420) // 70, AGAIN, TRACES.ravel()),
+            "segment, v",
+            {"traces": "v"},
+            TRACES,
+        ),
         (text("CLK,CH1,RX,TX,CS\n", TRACES[:5].T), "channels", {"traces": "columns"}, TRACES[:5]),
         ("0,25\n-0,5\n0,75\n", "decimal comma", {"csv.decimal": "comma"}, [[0.25, -0.5, 0.75]]),
         ("0,25\n-1,5\n0,75\n", "decimal comma", {"csv.decimal": "point"}, [[0, 25], [-1, 5], [0, 75]]),
         ("1.234;987\n2.345;12\n", "thousands", {"csv.decimal": "comma"}, [[1234, 987], [2345, 12]]),
     ],
-    ids=range(14),
+    ids=range(16),
 )
 def test_a_doubt_names_the_flag_that_settles_it(tmp_path, content, message, mapping, expected):
     (tmp_path / "t.csv").write_text(content)

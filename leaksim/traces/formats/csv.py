@@ -41,6 +41,7 @@ _HEX = re.compile(r"(?i)(0x)?[0-9a-f]+")
 _MOST_CHANNELS, _FEWEST_SAMPLES = 4, 64
 _SPARE_SAMPLES = 2
 """A LeCroy's records differ by so many, with the trigger's place between two samples."""
+_NO_SAMPLES = "it has times, but no samples."
 _EITHER = "Add --map traces=rows or --map traces=columns"
 _OTHER_FOLDERS = "For a ChipWhisperer project, name its .cwp. For subfolders, add --map csv.files='*/*.csv'."
 
@@ -69,6 +70,8 @@ def read(path: Path, stack: ExitStack, settings: Mapping[str, str] | None = None
     if files and table.rows == 1:
         return Found({TRACES: in_memory(numbers)})
     own = numbers[: table.rows]
+    if table.names == ("time",):
+        raise LeaksimError(_NO_SAMPLES)
     if skip is None:
         check_for_a_bare_header(own)
     times = time_columns(own, table)
@@ -86,7 +89,7 @@ def _table(numbers: NDArray[np.float64], table: NumberTable, times: Sequence[int
     is_counted = not times and len(names) > 1 and rises_evenly(numbers[:, 0])
     values = [n for n in range(is_counted, len(names)) if n not in times]
     if not values:
-        raise LeaksimError("it has times, but no samples.")
+        raise LeaksimError(_NO_SAMPLES)
     stems = [re.sub(r"[\d_ ]+", "#", name) for name in names]
     stem = Counter(stems[n] for n in values).most_common(1)[0][0]
     names_samples = len(values) > 1 and _SAMPLES.fullmatch(stem)

@@ -11,7 +11,9 @@ from numpy.typing import NDArray
 from leaksim.base.errors import LeaksimError
 from leaksim.traces.formats.csv_table import NumberTable
 
-_TIME = re.compile(r"(time|zeit|temps|t|x|x-axis|s|seconds?|sample|point)s?( ?(no\.?|index|number|tags))?")
+_TIME = re.compile(
+    r"(time|zeit|temps|t|x|x-axis|s|seconds?|sample|point)s?( ?(no\.?|index|number|tags)|_.?s)?"
+)
 ANALOGUE = re.compile(r"(c|ch|chan|channel) ?[1-8a-h]v?")
 _BIT = r"d ?(1[0-5]|\d)"
 _DIGITAL = re.compile(

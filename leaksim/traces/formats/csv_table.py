@@ -158,10 +158,13 @@ def _looks_like_data(cell: str) -> bool:
 
 
 def _bad_row(number: int, cells: Sequence[str], dialect: Dialect) -> LeaksimError:
+    hint = " If it is part of a header, pass over that with --map csv.skip=LINES." * (
+        number <= _SETTINGS_LINES
+    )
     if len(cells) <= dialect.columns[-1] and any(map(is_number, cells)):
         return LeaksimError(
             f"line {number} has {len(cells):,} cells where others have {dialect.columns[-1] + 1:,}. "
-            "The file may be cut short; otherwise make all rows as long."
+            f"The file may be cut short; otherwise make all rows as long.{hint}"
         )
     column = next(
         n for n in dialect.columns if _values(cells, Dialect(dialect.delimiter, (n,), dialect.number)) is None
@@ -170,4 +173,5 @@ def _bad_row(number: int, cells: Sequence[str], dialect: Dialect) -> LeaksimErro
     return LeaksimError(
         f"line {number}, column {column + 1} has {f'{cell!r}' if cell else 'nothing'} where a measured value "
         "should be. Remove that row or trace; if the scope went over range, capture again with a wider one."
+        + hint
     )
