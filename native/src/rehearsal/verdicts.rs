@@ -38,7 +38,8 @@ pub struct Verdicts {
     /// Above the first order, a transition must tell no more than one value does.
     higher_order: bool,
     known: FxHashMap<u64, Verdict>,
-    bare: FxHashSet<u64>,
+    /// For each value that was tested alone, whether it depends on the secrets.
+    bare: FxHashMap<u64, bool>,
     computed: FxHashSet<u64>,
 }
 
@@ -70,7 +71,7 @@ impl Verdicts {
             compared: secrets,
             higher_order,
             known: FxHashMap::default(),
-            bare: FxHashSet::default(),
+            bare: FxHashMap::default(),
             computed: FxHashSet::default(),
         })
     }
@@ -108,7 +109,7 @@ impl Verdicts {
 
     #[inline(never)]
     fn decide(&mut self, sample: &Sample) -> Result<Verdict, Error> {
-        if !sample.is_value && sample.values().any(|value| self.bare.contains(&value.id())) {
+        if !sample.is_value && sample.values().any(|value| self.bare.get(&value.id()) == Some(&true)) {
             return Ok(Verdict::Follows);
         }
         if !matches!(sample.measure, Measure::Weight) {
@@ -118,10 +119,23 @@ impl Verdicts {
         for (new, old) in sample.new.iter().zip(sample.old) {
             if (self.higher_order && self.joins_shares(new, old)) || self.distance_differs(new, old) {
                 verdict = Verdict::Leaks;
-                self.bare.extend(sample.is_value.then(|| new.id()));
+                self.bare.extend(sample.is_value.then(|| (new.id(), true)));
             }
         }
-        Ok(verdict)
+        // A value may be bare though its own sample comes later, or in a visit that nothing has tested.
+        let may_follow = matches!(verdict, Verdict::Leaks) && !sample.is_value && !self.bare.is_empty();
+        Ok(if may_follow && sample.values().any(|value| self.is_bare(value)) {
+            Verdict::Follows
+        } else {
+            verdict
+        })
+    }
+
+    fn is_bare(&mut self, value: &Value) -> bool {
+        if !self.bare.contains_key(&value.id()) {
+            self.bare.insert(value.id(), self.distance_differs(value, &Value::ZERO));
+        }
+        self.bare[&value.id()]
     }
 
     /// Whether the distance of two values may tell more than one probe of a value would.
