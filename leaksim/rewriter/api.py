@@ -23,7 +23,7 @@ from leaksim.rewriter.judge import Judgement, carry_waivers, judged, judged_afre
 from leaksim.rewriter.notes import edits_of
 from leaksim.rewriter.outside import outside_of
 from leaksim.rewriter.places import check_places
-from leaksim.rewriter.program import Assembly, without_lto
+from leaksim.rewriter.program import Assembly
 from leaksim.rewriter.records import Repair
 from leaksim.rewriter.search.sweeps import Editor
 from leaksim.rewriter.writer import text_of
@@ -59,24 +59,24 @@ def repair(
     options = Options(
         model, components or {}, traces, order, seed=seed, engine=engine, jobs=jobs, budget=budget
     )
-    scenario, folder = _scenario_with_sources(target), Path(folder)
+    given, folder = _scenario_with_sources(target), Path(folder)
+    scenario = _without_lto(given)
     assert isinstance(scenario.firmware, Recipe)
     inputs = [*scenario.firmware.sources, *filter(None, [scenario.path])]
     output.check_folder(folder, (), inputs)
     with tempfile.TemporaryDirectory(prefix="leaksim-") as work:
         progress = progress or (lambda _: None)
         progress(Progress("expanding", 0))
-        spec = build_of(scenario, scenario.firmware)
-        assembly = Assembly(without_lto(spec), Path(work))
+        assembly = Assembly(build_of(scenario, scenario.firmware), Path(work))
         names = [unit.name for unit in assembly.units]
         output.check_folder(folder, names, inputs)
         staging = Path(tempfile.mkdtemp(dir=work))
         result = _Repairing(scenario, options, assembly, progress).into(staging, folder)
-        if spec != assembly.spec:
+        if scenario.firmware != given.firmware:
             # The price counts from the build that the user has.
-            given = simulator_for(scenario, options)
-            report = judged(given, options, progress, scenario.waivers)
-            result = replace(result, before=Judgement(given, report, {}).figures())
+            simulator = simulator_for(given, options)
+            report = judged(simulator, options, progress, scenario.waivers)
+            result = replace(result, before=Judgement(simulator, report, {}).figures())
         # The user may have edited an earlier repair meanwhile.
         output.check_folder(folder, names, inputs)
         output.publish(staging, folder)
@@ -92,6 +92,18 @@ def _scenario_with_sources(target: str | Path) -> Scenario:
             'core = "cortex-m4" }.'
         )
     return scenario
+
+
+def _without_lto(scenario: Scenario) -> Scenario:
+    """So that each source has assembly of its own, which no later link-time optimisation can touch."""
+
+    def others(words: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(word for word in words if not word.startswith("-flto"))
+
+    recipe = scenario.firmware
+    assert isinstance(recipe, Recipe)
+    compiler = recipe.compiler and others(recipe.compiler)
+    return replace(scenario, firmware=replace(recipe, flags=others(recipe.flags), compiler=compiler))
 
 
 class _Repairing:

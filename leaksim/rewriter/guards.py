@@ -8,7 +8,7 @@ from collections.abc import Hashable, Iterator, Mapping
 from leaksim.base.cores import Family
 from leaksim.rewriter.check.timing import with_the_same_publics
 from leaksim.rewriter.flow import FlowGraph
-from leaksim.rewriter.listing import Block, Form, Guard, Statement
+from leaksim.rewriter.listing import AccessGuard, Block, Form, Statement
 from leaksim.simulate.execute.observers import Observe, observing
 from leaksim.simulate.execute.simulator import Simulator
 from leaksim.simulate.harness.inputs import Batch, Group
@@ -33,7 +33,7 @@ def guard_accesses(simulator: Simulator, graph: FlowGraph, seed: int) -> None:
         for position, statement in enumerate(block.statements, 1):
             if statement.form.text.startswith(("ldrex", "ldaex", "lr.w")):
                 for reserved in _until_exclusive_store(graph, block, position, set()):
-                    reserved.guard = Guard.EXCLUSIVE
+                    reserved.guard = AccessGuard.EXCLUSIVE
 
 
 def treat_as_device(form: Form) -> None:
@@ -68,7 +68,7 @@ def _guard_conditions(simulator: Simulator, accessing: Mapping[int, Statement], 
     ):
         outcomes[visit] |= values
         if len(outcomes[visit]) > 1:
-            conditional[address].guard = Guard.CONDITIONAL
+            conditional[address].guard = AccessGuard.CONDITIONAL
 
 
 def _guard_peripherals(simulator: Simulator, accessing: Mapping[int, Statement], seed: int) -> None:

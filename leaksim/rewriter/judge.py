@@ -11,7 +11,7 @@ from leaksim.base.options import OnProgress, Options
 from leaksim.baseline.waivers import with_waivers
 from leaksim.pipeline.analysis import analyse
 from leaksim.results.records import Finding, Report
-from leaksim.rewriter.listing import Block, Guard, Line
+from leaksim.rewriter.listing import AccessGuard, Block, Line
 from leaksim.rewriter.notes import place_of
 from leaksim.rewriter.records import Figures, Remaining
 from leaksim.rewriter.search.sweeps import LONGEST_GADGET, Leaking
@@ -144,7 +144,11 @@ def carry_waivers(before: Judgement, after: Judgement) -> tuple[Judgement, list[
 
 
 def _reason(
-    finding: Finding, block: Block | None, guard: Guard | None, is_cause: bool, left_alone: Mapping[Path, str]
+    finding: Finding,
+    block: Block | None,
+    guard: AccessGuard | None,
+    is_cause: bool,
+    left_alone: Mapping[Path, str],
 ) -> str:
     if finding.component == CONTROL_FLOW:
         return "a secret decides what runs, which only another algorithm can change"

@@ -77,7 +77,7 @@ class Function:
     """The registers that its original code reads or writes."""
 
 
-class Guard(Enum):
+class AccessGuard(Enum):
     """Why a statement may gain no access to memory."""
 
     EXCLUSIVE = "an access between an exclusive load and its store could make that store fail for ever"
@@ -101,7 +101,7 @@ class Statement:
     location: Location | None = None
     leaks: list[str] = field(default_factory=list)
     """The components that leaked here before the repair."""
-    guard: Guard | None = None
+    guard: AccessGuard | None = None
 
 
 class Line(NamedTuple):
@@ -116,7 +116,7 @@ class Line(NamedTuple):
     def is_forbidden(self) -> bool:
         """Whether it is an access that the guard of its origin rules out."""
         form, origin = self.form, self.origin
-        if origin.guard is None or (origin.guard is Guard.CONDITIONAL and not form.may_skip):
+        if origin.guard is None or (origin.guard is AccessGuard.CONDITIONAL and not form.may_skip):
             return False
         own, original = (sum(len(i.accesses) for i in each.lifted) for each in (form, origin.form))
         return own > 0 and (self.added or own != original)

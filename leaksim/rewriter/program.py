@@ -27,15 +27,6 @@ from leaksim.target.toolchain.spec import Build
 _MOST_ATTEMPTS = 24
 
 
-def without_lto(spec: Build) -> Build:
-    """So that each source has assembly of its own, which no later link-time optimisation can touch."""
-
-    def others(words: Sequence[str]) -> tuple[str, ...]:
-        return tuple(word for word in words if not word.startswith("-flto"))
-
-    return replace(spec, flags=others(spec.flags), compiler=spec.compiler and others(spec.compiler))
-
-
 class Assembly:
     def __init__(self, spec: Build, work: Path) -> None:
         """Raises `LeaksimError` unless the assembly gives the code that the sources give."""

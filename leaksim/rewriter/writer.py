@@ -54,6 +54,7 @@ class Writer:
     def _section(self, items: Sequence[Item]) -> Iterator[Row]:
         blocks = [item for item in items if isinstance(item, Block)]
         compresses = any(line.form.size == 2 for block in blocks for line in block.lines)
+        loads_code = any(line.added and "[pc" in line.form.text for block in blocks for line in block.lines)
         branch = None
         for n, item in enumerate(items):
             if isinstance(item, Block):
@@ -69,13 +70,12 @@ class Writer:
                     branch if is_entry else None,
                 )
             elif isinstance(item, Align):
-                if (
-                    blocks
-                    and not self._core.is_arm
-                    and not any(isinstance(other, Align) for other in items[:n])
-                ):
+                is_first = not any(isinstance(other, Align) for other in items[:n])
+                if is_first and blocks and not self._core.is_arm:
                     yield self._set_compression(compresses)
-                yield from [(f"\t.balign {item.bytes}", None)] * (item.bytes > 1)
+                # GNU as warns of a load from the pc in a section that is not aligned to words.
+                size = max(item.bytes, 4) if is_first and loads_code else item.bytes
+                yield from [(f"\t.balign {size}", None)] * (size > 1)
             else:
                 yield f"\t{item}" * bool(item), None
 

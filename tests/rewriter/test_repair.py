@@ -52,7 +52,7 @@ def test_compiled_code_keeps_the_abi_and_builds_without_leaksim(tmp_path, seed, 
     result = repaired(write_program(tmp_path, seed, core, compiler))
     assert result.is_proved
     command = [*gcc, *flags.split(), "-c", result.folder / f"masked-{seed}.s", "-o", tmp_path / "plain.o"]
-    subprocess.run(command, check=True)
+    subprocess.run([*command, "-Wa,--fatal-warnings"], check=True)
 
 
 def test_an_xor_that_the_compiler_bared_is_regrouped_for_nothing(tmp_path):
