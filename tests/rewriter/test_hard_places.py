@@ -32,6 +32,7 @@ ARM_ALL, RISCV_ALL = {"pointers": 0, "also": range(13)}, {"pointers": 0, "also":
         ("cortex-m4", "cmp r4, r4 / ittt eq / strdeq r0, r1, [sp, #-8]! / ldreq r0, [sp, #4] / addeq sp, #8"),
         ("cortex-m4", "movs r3, #3 / 1: mov r2, r0 / mov r0, r1 / mov r1, r2 / subs r3, #1 / bne 1b"),
         ("cortex-m4", "vmov s0, r0 / vmov s0, r1 / vmov s1, r0 / vmov r2, s0 / vmov r3, s1"),
+        ("cortex-m4", "vmov d0, r0, r1 / vpush {d0} / vldr d1, [sp] / add sp, #8 / vmov r2, r3, d1"),
         ("cortex-a8", "cmp r4, r4 / moveq r2, r0 / moveq r0, r1 / moveq r1, r2"),
     ],
 )

@@ -20,6 +20,10 @@ _MULTIPLE = re.compile(
 _VECTORS = re.compile(
     r"(?P<name>v(?:ld|st)1\.\d+) \{(?P<list>d\d+(?:, d\d+)+)\}, \[(?P<base>\w+)(?::\w+)?\](?P<back>!)?"
 )
+_DOUBLE = re.compile(
+    rf"(?P<kind>vldr|vstr){_CONDITION} (?P<name>d\d+), \[(?P<base>r\d+|sp|lr)(?:, #(?P<offset>-?\w+))?\]"
+)
+_MOVE_OF_TWO = re.compile(rf"(?P<name>vmov{_CONDITION}) (?P<operands>\w+, \w+, \w+(?:, \w+)?)")
 _STORE = re.compile(r"(?P<name>v?str\w*) (?P<data>\w+), \[(?P<address>[^]]*)\](?P<back>!)?.*")
 
 
@@ -30,6 +34,12 @@ def singles(form: Form) -> Iterator[list[str]]:
         yield from _transfers(match["kind"], [match["low"], match["high"]], match, offset, step)
     elif match := _MULTIPLE.fullmatch(form.plain):
         yield from _multiple(match)
+    elif (match := _DOUBLE.fullmatch(form.plain)) and len(names := _words(match["name"])) == 2:
+        yield from _transfers(match["kind"], names, match, int(match["offset"] or "0", 0), 0)
+    elif match := _MOVE_OF_TWO.fullmatch(form.plain):
+        names = [word for name in match["operands"].split(", ") for word in _words(name)]
+        if len(names) == 4:
+            yield [f"{match['name']} {to}, {source}" for to, source in zip(names[:2], names[2:], strict=True)]
     elif (match := _VECTORS.fullmatch(form.plain)) and len(names := match["list"].split(", ")) in (2, 4):
         halves = (names[: len(names) // 2], names[len(names) // 2 :])
         first, second = (f"{match['name']} {{{', '.join(half)}}}, [{match['base']}]" for half in halves)
@@ -41,6 +51,7 @@ def singles(form: Form) -> Iterator[list[str]]:
 
 def _multiple(match: re.Match[str]) -> Iterator[list[str]]:
     name, names, condition = match["name"], match["list"].split(", "), match["condition"] or ""
+    names = names if len(names) > 1 else _words(names[0])
     if len(names) < 2:
         return
     if name in ("vpush", "vpop"):
@@ -61,6 +72,12 @@ def _multiple(match: re.Match[str]) -> Iterator[list[str]]:
         yield last + texts if name == "push" else texts + last
     if match["back"] and mode == "ia":
         yield [f"{name}{'ia' * (name[0] == 'v')}{condition} {match['base']}!, {{{one}}}" for one in names]
+
+
+def _words(name: str) -> list[str]:
+    """The halves of a double register, if they have names."""
+    number = int(name[1:]) if name[0] == "d" else 16
+    return [f"s{2 * number}", f"s{2 * number + 1}"] if number < 16 else [name]
 
 
 def _size(name: str) -> int:
