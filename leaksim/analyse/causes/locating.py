@@ -61,10 +61,12 @@ class Locator:
 
 
 def _with_function(cause: Cause, lineage: Lineage) -> Cause:
-    function = cause.site.location.function
+    function, count = cause.site.location.function, len({blame.address for blame in lineage.blames})
     if not lineage.is_crowd:
-        return replace(cause, summary=f"in {function}, {cause.summary}") if function else cause
-    places = counted(len({blame.address for blame in lineage.blames}), "instruction")
+        # The other copies expose other elements.
+        others = f", at one of {count:,} such instructions" * (count > 1 and "[" in cause.exposed)
+        return replace(cause, summary=f"in {function}, " * bool(function) + cause.summary + others)
+    places = counted(count, "instruction")
     is_meeting = lineage.blames[0].mistake.general is Mistake.TRANSITION
     what = "lets related values follow each other" if is_meeting else "has one kind of leak"
     summary = f"{function or 'the code'} {what} at {places}. For one, {cause.summary}"

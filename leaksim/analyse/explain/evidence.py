@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -13,6 +14,7 @@ from leaksim.analyse.explain.naming import Namer
 from leaksim.analyse.explain.paths import PathFinder, witness_of
 from leaksim.analyse.stats.classes import InputClass
 from leaksim.base.errors import LeaksimError
+from leaksim.results.causes import CauseName
 from leaksim.results.records import Finding, Notice, Probe
 from leaksim.simulate.execute.program import Program
 from leaksim.simulate.execute.replay import event_of
@@ -62,9 +64,13 @@ class Evidence:
         for finding in sorted(findings, key=lambda finding: finding.value_leak):
             codes.update(dict.fromkeys(_codes(program, finding), finding.value_leak))
         steps = {probe.step for finding in findings for probe in finding.witness.probes}
+        # An instruction that a waiver excuses for a clear input may bring shares together in any later visit.
+        waivers = simulator.harness.scenario.waivers
+        is_excused = any(CauseName.parsed(waiver.cause or "").clear_input for waiver in waivers)
+        fewest_steps = sys.maxsize if is_excused else _FEWEST_STEPS
 
         def path(batch: Batch) -> _Path:
-            return _Path(Dataflow(simulator, batch, steps, codes, _FEWEST_STEPS))
+            return _Path(Dataflow(simulator, batch, steps, codes, fewest_steps))
 
         self._paths: list[_Path] = []
         with self.despite_faults():

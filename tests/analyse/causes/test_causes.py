@@ -9,7 +9,7 @@ from support.running import run_lines, write_scenario
 
 import leaksim
 from leaksim.analyse.causes import grouping
-from leaksim.analyse.explain import explanations, flow
+from leaksim.analyse.explain import evidence, explanations, flow
 from leaksim.results.causes import by_cause
 from leaksim.results.json_report import as_data, to_json
 from leaksim.results.phrases import headline
@@ -198,6 +198,19 @@ def test_waiving_a_clear_key_hides_no_other_visit(tmp_path):
     report = run(tmp_path, body, {**X, "k": ("secret", "r3")}, model="hd", extra=waiver)
     assert 10 in {f.site.location.line for f in report.findings}
     assert 2 in {f.site.location.line for f in report.waived}
+
+
+def test_waiving_a_clear_key_hides_no_late_overwrite_of_its_shares(tmp_path, monkeypatch):
+    monkeypatch.setattr(evidence, "_FEWEST_STEPS", 8)
+    # Only one byte meets its mask, so that the early visit is the stronger.
+    early = "uxtb r6, r3; eor r6, r2; push {lr}; mov r4, r3; bl 1f; mov r4, #0; mov r5, #0"
+    late = "mov r5, r2; mov r4, r6; bl 1f"
+    body = f"{early}; movs r7, #100; 2: subs r7, #1; bne 2b; {late}; pop {{pc}}; 1: mov r5, r4"
+    waiver = '[[waivers]]\ncause = "clear-input:k"\nreason = "known"\n'
+    report = run(tmp_path, body, {"k": ("secret", "r3"), "m": ("random", "r2")}, model="hd", extra=waiver)
+    assert [(f.site.instruction, f.cause.partition(":")[0]) for f in report.findings] == [
+        ("mov r5, r4", "transition")
+    ]
 
 
 def test_values_deep_in_a_cipher_get_names_of_their_own(tmp_path):
