@@ -6,7 +6,7 @@
 use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 
-use super::retired::Retired;
+use super::numbers::Numbers;
 use super::sums::Moments;
 use crate::lanes::{BLOCK, Clocks, LANES, Mask, Row, Samples, Simd, Step, filled, spread};
 
@@ -48,27 +48,21 @@ struct Recent {
     /// Once some lanes have waited for others: the time of each lane at which it is out of the span.
     deadlines: Row,
     has_deadlines: bool,
-    /// No lane is out of the span before the step of this index, as long as the era lasts.
-    lasts_until: usize,
 }
 
 impl Recent {
-    /// Drops those of the open lanes that are out of the span.
+    /// Drops those of these lanes that are out of the span, and returns the others.
     #[inline(always)]
-    fn expire(&mut self, Step { index, clocks, .. }: Step, open: &Mask) {
-        let left = |block: usize, lane: usize| {
-            self.deadlines.0[block][lane].wrapping_sub(clocks.ahead.0[block][lane]).wrapping_sub(index as u32)
-                as i32
-        };
-        self.lanes = self.lanes.without(&(self.lanes & *open).filter(|block, lane| left(block, lane) <= 0));
-        let mut least = [i32::MAX; BLOCK];
-        for (block, bits) in self.lanes.blocks() {
-            let kept = |lane| spread(bits, lane) as i32;
-            self.values[block] = filled(|lane| self.values[block][lane] & kept(lane));
-            least =
-                filled(|lane| least[lane].min(if kept(lane) == 0 { i32::MAX } else { left(block, lane) }));
+    fn expire(&mut self, Step { index, clocks, .. }: Step, asked: &Mask) -> Mask {
+        let past = asked.filter(|block, lane| {
+            let now = clocks.ahead.0[block][lane].wrapping_add(index as u32);
+            self.deadlines.0[block][lane].wrapping_sub(now) as i32 <= 0
+        });
+        self.lanes = self.lanes.without(&past);
+        for (block, bits) in past.blocks() {
+            self.values[block] = filled(|lane| self.values[block][lane] & !spread(bits, lane) as i32);
         }
-        self.lasts_until = index + least.into_iter().min().unwrap_or(0).max(0) as usize;
+        asked.without(&past)
     }
 }
 
@@ -96,7 +90,7 @@ struct Table {
 impl Table {
     /// None if the combination is retired.
     #[inline(always)]
-    fn find(&mut self, probes: [u32; 3], retired: &Retired) -> Option<&mut [Moments; 2]> {
+    fn find(&mut self, probes: [u32; 3], retired: &Numbers) -> Option<&mut [Moments; 2]> {
         // Most traces meet the combinations in the order of the first.
         self.cursor += 1;
         if self.entries.get_index(self.cursor).is_none_or(|(known, _)| *known != probes) {
@@ -109,9 +103,19 @@ impl Table {
 }
 
 impl Combinations {
-    pub fn new(plan: Plan) -> Self {
-        let (table, history, spare) = Default::default();
-        Combinations { plan, table, history, spare, clocks: Clocks::TOGETHER, step: 0, simd: None }
+    /// It takes over the memory of an earlier one, since growing a table costs as much as many traces.
+    pub fn new(plan: Plan, earlier: Option<Combinations>) -> Self {
+        let (mut table, spare) = earlier.map(|earlier| (earlier.table, earlier.spare)).unwrap_or_default();
+        table.entries.clear();
+        Combinations {
+            plan,
+            table,
+            history: Vec::new(),
+            spare,
+            clocks: Clocks::TOGETHER,
+            step: 0,
+            simd: None,
+        }
     }
 
     pub fn begin(&mut self) {
@@ -124,27 +128,37 @@ impl Combinations {
         let span = self.plan.span.min(LONGEST_SPAN);
         self.step = step.index;
         if self.clocks.era != step.clocks.era {
-            for recent in &mut self.history {
-                recent.lasts_until = 0;
-                if !std::mem::replace(&mut recent.has_deadlines, true) {
-                    let (end, ahead) = ((recent.step + span) as u32, &self.clocks.ahead.0);
-                    recent.deadlines.0 = ahead.map(|block| filled(|lane| block[lane].wrapping_add(end)));
-                }
+            for recent in self.history.iter_mut().rev().take_while(|recent| !recent.has_deadlines) {
+                let (end, ahead) = ((recent.step + span) as u32, &self.clocks.ahead.0);
+                recent.deadlines.0 = ahead.map(|block| filled(|lane| block[lane].wrapping_add(end)));
+                recent.has_deadlines = true;
             }
             self.clocks.clone_from(step.clocks);
         }
-        let is_past = |recent: &mut Box<Recent>| {
-            if step.index < recent.lasts_until {
-                return false;
-            }
-            let Some(simd) = self.simd.filter(|_| recent.has_deadlines) else { return true };
-            simd.run(
-                #[inline(always)]
-                || recent.expire(step, open),
-            );
-            recent.lanes.is_empty()
-        };
-        self.spare.extend(self.history.extract_if(.., is_past));
+        let Some(simd) = self.simd else { return };
+        let looked_at = simd.run(
+            #[inline(always)]
+            || {
+                // A lane that still has a sample has all its later ones too.
+                let (mut rest, mut looked_at) = (*open, 0);
+                for recent in &mut self.history {
+                    if !recent.has_deadlines {
+                        if step.index < recent.step + span {
+                            break;
+                        }
+                        recent.lanes = Mask::EMPTY;
+                    } else if recent.lanes.meets(&rest) {
+                        rest = rest.without(&recent.expire(step, &(recent.lanes & rest)));
+                    }
+                    looked_at += 1;
+                    if rest.is_empty() {
+                        break;
+                    }
+                }
+                looked_at
+            },
+        );
+        self.spare.extend(self.history.extract_if(..looked_at, |recent| recent.lanes.is_empty()));
     }
 
     /// Takes a probe's samples. With a group, it also sums each combination that ends in the probe.
@@ -154,22 +168,13 @@ impl Combinations {
         samples: &mut Samples,
         mask: &Mask,
         group: Option<usize>,
-        retired: &Retired,
+        retired: &Numbers,
     ) {
         let mut recent = self.spare.pop().unwrap_or_else(|| {
-            let (values, has_deadlines, step, lasts_until) = Default::default();
-            Box::new(Recent {
-                step,
-                probe,
-                lanes: *mask,
-                values,
-                deadlines: Row::ZERO,
-                has_deadlines,
-                lasts_until,
-            })
+            let (values, has_deadlines, step) = Default::default();
+            Box::new(Recent { step, probe, lanes: *mask, values, deadlines: Row::ZERO, has_deadlines })
         });
-        (recent.step, recent.probe, recent.lanes) = (self.step, probe, *mask);
-        (recent.has_deadlines, recent.lasts_until) = (false, self.step + self.plan.span.min(LONGEST_SPAN));
+        (recent.step, recent.probe, recent.lanes, recent.has_deadlines) = (self.step, probe, *mask, false);
         let (simd, row) = (*self.simd.insert(samples.simd()), samples.row(mask));
         simd.run(
             #[inline(always)]
@@ -188,7 +193,7 @@ impl Combinations {
         }
     }
 
-    fn sum(&mut self, simd: Simd, group: usize, retired: &Retired) {
+    fn sum(&mut self, simd: Simd, group: usize, retired: &Numbers) {
         let Combinations { plan, table, history, .. } = self;
         let last = &history[history.len() - 1];
         simd.run(
@@ -220,7 +225,7 @@ impl Combinations {
     }
 
     /// The probes are given from the last to the first.
-    pub fn absorb(&mut self, probes: [u32; 3], group: usize, moments: Moments, retired: &Retired) {
+    pub fn absorb(&mut self, probes: [u32; 3], group: usize, moments: Moments, retired: &Numbers) {
         if let Some(sums) = self.table.find(probes, retired) {
             sums[group] = sums[group] + moments;
         }

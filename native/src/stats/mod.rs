@@ -2,8 +2,8 @@
 
 mod combinations;
 mod itinerary;
+mod numbers;
 mod probes;
-mod retired;
 mod sums;
 mod tally;
 mod transfer;

@@ -8,8 +8,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::combinations::{Combinations, Member, Plan};
 use super::itinerary::Numbering;
+use super::numbers::Numbers;
 use super::probes::{Point, Probes, outcomes, probe_key};
-use super::retired::Retired;
 use super::sums::{Comparison, Gauge, Moments};
 use crate::lanes::{Mask, Samples, Sink, Step};
 
@@ -43,10 +43,13 @@ pub struct Tally {
     pub instructions: [u64; 2],
     pub(super) probes: Probes,
     pub(super) combinations: Option<Combinations>,
+    /// Those from before the last reset, for their memory.
+    spent: Option<Combinations>,
     /// None for a probe that takes part in no combination.
     members: FxHashMap<u32, Option<Member>>,
     excluded: FxHashSet<u64>,
-    pub(super) retired: Retired,
+    /// The statistics that take no more samples.
+    pub(super) retired: Numbers,
     /// Of the retired statistics: the largest standard error that all traces would have left, and the samples
     /// that the others would have brought.
     forgone: (f64, f64),
@@ -67,7 +70,7 @@ impl Tally {
     pub fn reset(&mut self) {
         self.probes.reset();
         self.until_variation = None;
-        (self.combinations, self.instructions) = (None, [0; 2]);
+        (self.spent, self.instructions) = (self.combinations.take().or(self.spent.take()), [0; 2]);
         (self.retired, self.forgone, self.focus, self.numbering) = Default::default();
     }
 
@@ -85,7 +88,7 @@ impl Tally {
         self.excluded = excluded;
         self.instructions = [0; 2];
         (self.retired, self.forgone, self.focus) = Default::default();
-        self.combinations = Some(Combinations::new(plan));
+        self.combinations = Some(Combinations::new(plan, self.spent.take()));
     }
 
     /// From now on, sums only statistics that end at these steps, and ends each trace after the last of them.
@@ -109,7 +112,7 @@ impl Tally {
         if keys.is_empty() {
             return;
         }
-        let mut chosen = Retired::default();
+        let mut chosen = Numbers::default();
         self.probes.look_up(keys, |number, is_among| chosen.put(number, is_among));
         self.retire(enough, share, |_, number, _| chosen.has(number));
     }
@@ -261,7 +264,7 @@ impl Tally {
     /// It lists addresses only if `enough` asks for more than a comparison needs.
     pub fn summary(&self, enough: u32) -> Summary {
         let mut summary = Summary { tested_samples: self.forgone.1 as u64, ..Summary::default() };
-        let (mut gauge, mut largest) = (Gauge::default(), 0.0f64);
+        let (mut gauge, mut largest, mut listed) = (Gauge::default(), 0.0f64, Numbers::default());
         self.each(
             #[inline(always)]
             |number, moments, _| {
@@ -278,9 +281,12 @@ impl Tally {
                     summary.untested_samples += u64::from(all.count);
                     // Looking up every probe's address would take longer than all the rest.
                     if enough > FEWEST_SAMPLES {
-                        summary
-                            .untested_addresses
-                            .extend(self.points(number).last().map(|point| point.address));
+                        let last = self.combinations.as_ref().and_then(|all| all.probes(number).last());
+                        let probe = last.unwrap_or(number);
+                        if !listed.has(probe) {
+                            listed.put(probe, true);
+                            summary.untested_addresses.insert(self.probes.point(probe).address);
+                        }
                     }
                 }
                 summary.varying += u64::from(all.varies());

@@ -1,7 +1,7 @@
-//! The statistics that take no more samples, by their numbers.
+//! A set of statistics, by their numbers.
 
 #[derive(Default)]
-pub struct Retired {
+pub struct Numbers {
     bits: Vec<u64>,
 }
 
@@ -12,7 +12,7 @@ fn place(number: u32) -> (usize, u64) {
     (index as usize / 64, 1 << (index % 64))
 }
 
-impl Retired {
+impl Numbers {
     #[inline(always)]
     pub fn has(&self, number: u32) -> bool {
         let (word, bit) = place(number);
@@ -20,11 +20,11 @@ impl Retired {
     }
 
     #[inline(always)]
-    pub fn put(&mut self, number: u32, is_retired: bool) {
+    pub fn put(&mut self, number: u32, is_in: bool) {
         let (word, bit) = place(number);
         if word >= self.bits.len() {
             self.bits.resize(word + 1, 0);
         }
-        self.bits[word] = self.bits[word] & !bit | (bit * u64::from(is_retired));
+        self.bits[word] = self.bits[word] & !bit | (bit * u64::from(is_in));
     }
 }
