@@ -55,7 +55,6 @@ class SharingBench:
         self._most_tests = _INSTRUCTION_BUDGET // (self._traces * (sketch.footprint.instructions + 1))
         self._tests: Counter[tuple[InputPiece, ...]] = Counter()
         self._ranks: dict[object, int] = {}
-        self._linear: dict[object, bool] = {}
         self._batch = self._simulator.harness.draw(Group(1), 0, self._traces)
         if self._most_tests:
             self._run(self._anything([*self._names]))
@@ -69,7 +68,7 @@ class SharingBench:
     ) -> int:
         """The dimensions that the outputs lose under this sharing, or 0 if too few. `masks` vary too."""
         self._tests[tuple(pieces)] += 1
-        if self._tests[tuple(pieces)] > self._most_tests or self._is_plainly_linear(pieces, masks):
+        if self._tests[tuple(pieces)] > self._most_tests:
             return 0
         lost, wrong = self._loss(pieces, sharing, masks)
         bits = 8 * sum(piece.size for piece in pieces) // sharing["shares"]
@@ -88,27 +87,23 @@ class SharingBench:
         is_linear = _rank(np.hstack([masks, outputs])) < still + _rank(masks) + _NOISE
         return right > still + _NOISE and (not is_linear or right >= _rank(self._run(self._anything(pieces))))
 
+    def is_linear_in(self, pieces: Sequence[InputPiece]) -> bool:
+        """Whether the outputs only add up bits of these, whatever the other inputs and the randomness are."""
+
+        def run(*shifts: int) -> Bytes:
+            drawn = self._anything(pieces).items()
+            return self._run({p: np.bitwise_xor.reduce([np.roll(v, n, 0) for n in shifts]) for p, v in drawn})
+
+        return np.array_equal(run(0) ^ run(1), run(2) ^ run(0, 1, 2))
+
+    def is_random(self, masks: Sequence[InputPiece]) -> bool:
+        """Whether the outputs change with the randomness, or with these inputs."""
+        return _rank(self._run(self._anything(masks))) > 0
+
     def changed_bytes(self, pieces: Sequence[InputPiece]) -> set[int]:
         """The output bytes that follow these inputs, whatever the randomness."""
         changed = self._run(self._anything(pieces)) != self._run({})
         return set(np.flatnonzero(changed.any(axis=0)).tolist())
-
-    def _is_plainly_linear(self, pieces: Sequence[InputPiece], masks: Sequence[InputPiece]) -> bool:
-        """Whether the outputs only add up their bits, with no mask. Unmasked code does that just as well."""
-        if (key := (tuple(pieces), tuple(masks))) not in self._linear:
-
-            def run(shifts: Sequence[int], others: int) -> Bytes:
-                values = {p: np.roll(self._batch.values[n], others, 0) for p, n in self._names.items()}
-                for piece, drawn in self._anything(pieces).items():
-                    values[piece] = np.bitwise_xor.reduce([np.roll(drawn, n, 0) for n in shifts])
-                return self._run(values)
-
-            change = run([0], 0) ^ run([1], 0)
-            is_linear = np.array_equal(change, run([2], 1) ^ run([0, 1, 2], 1))
-            masked = self._run(self._anything(masks)) if is_linear else change
-            is_masked = (change.any(axis=0) & (masked != _held(masked)).any(axis=0)).any()
-            self._linear[key] = is_linear and not is_masked
-        return self._linear[key]
 
     def _loss(
         self, pieces: Sequence[InputPiece], keys: dict[str, Any], masks: Sequence[InputPiece]
@@ -144,7 +139,9 @@ class SharingBench:
         if is_skewed:
             # Arithmetic shares must stay in range, so they come from another trace.
             bits[:, 0] = np.roll(bits[:, 0], 1, axis=0 if variable.sharing.additive else 1)
-        stored = bits.reshape(self._traces, -1)[:, stored_bits(variable).ravel()]
+        # The top planes of bitsliced words are zero, and the code does not read them.
+        layout = stored_bits(variable).ravel()[: 8 * sum(piece.size for piece in pieces)]
+        stored = bits.reshape(self._traces, -1)[:, layout]
         parts = np.hsplit(np.packbits(stored, axis=1, bitorder="little"), len(pieces))
         return dict(zip(pieces, parts, strict=True))
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import combinations
 from typing import Any, TypeAlias
 
@@ -28,6 +29,7 @@ _ARITHMETIC: tuple[tuple[int, Keys], ...] = (
     (2, {"combine": "add", "word": "u16"}),
     (2, {"modulus": 3329, "word": "i16"}),
 )
+_REFRESH = re.compile(r"refresh|remask|rerand")
 _NUMBERED = re.compile(r"(.*?)_?(?:s|sh|share)?_?\d")
 
 
@@ -44,6 +46,34 @@ class _Search:
         self._masks: Sequence[InputPiece] = ()
 
     def run(self) -> None:
+        """Linear code fits any sharing, and unmasked code may be linear too. The user has to say."""
+        inputs = self._sketch.inputs
+        plain = {guess.pieces[0]: replace(guess) for guess in inputs}
+        self._search()
+        confirmed = [
+            piece for guess in inputs if guess.sharing_reason == _CONFIRMED for piece in guess.pieces
+        ]
+        is_linear = bool(confirmed) and not self._is_a_refresh and self._bench.is_linear_in(confirmed)
+        for guess in [g for g in inputs if g.sharing and (is_linear or g.sharing_reason == _UNCONFIRMED)]:
+            parts, at = [plain[piece] for piece in guess.pieces], inputs.index(guess)
+            inputs[at : at + 1] = parts
+            if len(parts) == 1:
+                parts[0].sharing_reason, parts[0].suggestion = (
+                    _UNCONFIRMED,
+                    {"bytes": guess.size, **guess.sharing},
+                )
+            else:
+                _offer_as_one(parts)
+        if not is_linear:
+            self._find_masks()
+
+    @property
+    def _is_a_refresh(self) -> bool:
+        return bool(_REFRESH.search(words_of(self._sketch.calls[-1].entry))) and self._bench.is_random(
+            self._masks
+        )
+
+    def _search(self) -> None:
         families = defaultdict(list)
         for guess in self._open():
             if guess.pieces[0].is_named and (found := _NUMBERED.fullmatch(guess.name)):
@@ -66,15 +96,6 @@ class _Search:
                 if not any(guess.sharing for guess in self._sketch.inputs):
                     self._masks = mask.pieces
                     self._pair_up()
-        self._find_masks()
-        for guess in self._sketch.inputs:
-            if guess.sharing_reason == _UNCONFIRMED:
-                self._withdraw(guess)
-
-    def _withdraw(self, guess: GuessedInput) -> None:
-        """Names and types alone are left to the user to confirm."""
-        keys, guess.sharing = guess.sharing, {}
-        guess.suggestion = {"bytes": guess.size // keys["shares"], **keys}
 
     def _open(self) -> list[GuessedInput]:
         return [g for g in self._sketch.inputs if not g.sharing and g.role is not Role.RANDOM]
@@ -90,7 +111,8 @@ class _Search:
         ]
         simple = [keys for keys in (*declared, *plain) if keys["shares"] <= 4 or keys in declared]
         arithmetic = [*_arithmetic(declared or simple)] * is_masked
-        if any(self._adopt(guess, stage) for stage in (self._found, [*declared, *plain], arithmetic)):
+        stages = self._found, [*declared, *plain], arithmetic, [*_bitsliced(piece, declared)]
+        if any(self._adopt(guess, stage) for stage in stages):
             return
         if declared and not self._bench.refutes([piece], declared[0]):
             guess.sharing, guess.sharing_reason = declared[0], _UNCONFIRMED
@@ -117,9 +139,7 @@ class _Search:
         says_so = re.search(MASKED, words_of(pieces[0].call.entry)) or "share" in words_of(family[0].name)
         if not best:
             if is_named and says_so and not self._bench.refutes(pieces, keys):
-                names = " and ".join(guess.name for guess in family)
-                for guess in family:
-                    guess.sharing_reason = f"{_UNCONFIRMED}. If {names} are shares, make them one input"
+                _offer_as_one(family)
             return
         first, inputs = family[0], self._sketch.inputs
         first.name, first.pieces, first.sharing = self._sketch.unique(name), pieces, best
@@ -161,6 +181,12 @@ class _Search:
                 guess.role, guess.role_reason = Role.RANDOM, "it changes the output's shares, not their sum"
 
 
+def _offer_as_one(family: Sequence[GuessedInput]) -> None:
+    names = " and ".join(guess.name for guess in family)
+    for guess in family:
+        guess.sharing_reason = f"{_UNCONFIRMED}. If {names} are shares, make them one input"
+
+
 def _kind(guess: GuessedInput) -> object:
     piece = guess.pieces[0]
     return type(piece.home), piece.size, piece.call
@@ -191,6 +217,8 @@ def _fits(piece: InputPiece, keys: Keys) -> bool:
         keys["shares"],
         re.findall(r"[ui](\d+)", " ".join([*keys.get("layout", ()), keys.get("word", "")])),
     )
+    if piece.size > shares * keys.get("bytes", piece.size):
+        return False
     if piece.size % shares or any(8 * piece.size // shares % int(width) for width in widths):
         return False
     interleaved = re.search(r"interleave u(\d+)", " ".join(keys.get("layout", ())))
@@ -228,6 +256,19 @@ def _declared(piece: InputPiece) -> Iterator[Keys]:
 
 def _arithmetic(candidates: Sequence[Keys], size: int = 0) -> Iterator[Keys]:
     return ({**keys, **more} for word, more in _ARITHMETIC if not size % word for keys in candidates)
+
+
+def _bitsliced(piece: InputPiece, declared: Sequence[Keys]) -> Iterator[Keys]:
+    """Arithmetic shares of 32 numbers, with one word of each share for each bit."""
+    for shares in (keys["shares"] for keys in declared if keys.get("layout") == ["interleave u32"]):
+        planes = piece.size // (4 * shares)
+        if 1 < planes <= 32:
+            width = next(n for n in (8, 16, 32) if planes <= n)
+            layout = [f"bitslice u{width}", "interleave u32"]
+            keys = {"bytes": 4 * width, "shares": shares, "layout": layout, "word": f"u{width}"}
+            yield {**keys, "combine": "add", "bits": planes}
+            numbers = (argument.value for argument in piece.call.arguments if isinstance(argument.value, int))
+            yield from ({**keys, "modulus": q} for q in numbers if q.bit_length() == planes and q > 2)
 
 
 def _rotated(keys: Keys) -> Iterator[Keys]:

@@ -217,8 +217,10 @@ def test_a_key_is_no_share_of_what_it_is_added_to(init):
         "void masked_xor(u32 *z, const u32 k[2], const u32 *nonce) { z[0] = k[0] ^ *nonce, z[1] = k[1]; }",
         "void masked_fold(u32 *z, const u32 k[4]) { z[0] = k[0] ^ k[1], z[1] = k[2] ^ k[3]; }",
         "void masked_copy(u32 *z, u32 k0, u32 k1) { z[0] = k0, z[1] = ~k1; }",
+        "void masked_pick(u32 *z, const u32 k[2], u32 nonce) { z[0] = k[0] & nonce, z[1] = k[1] & nonce; }",
+        "void masked_key(u32 *z, const u32 k[2], u32 mask) { z[0] = k[0] ^ mask, z[1] = k[1] ^ mask; }",
     ],
-    ids=["an array", "sums of its words", "numbered arguments"],
+    ids=["an array", "sums of its words", "numbered arguments", "a public factor", "one mask for both words"],
 )
 def test_linear_code_gets_no_shares_from_its_name(init, source):
     assert {keys["shares"] for keys in init(source)["inputs"].values()} == {1}
@@ -229,3 +231,14 @@ def test_shares_that_no_trial_confirms_are_offered_and_gaps_are_listed(init, tmp
     scenario = init("void masked_not(u32 x[2], u32 *key) { x[0] ^= ~key[0], x[1] ^= key[3]; }")
     assert scenario["inputs"] == {"x": secret(8, 1), "key": secret(16, 1, unused=["4-11"])}
     assert "# bytes = 4\n# shares = 2\n" in (tmp_path / "s.toml").read_text()
+
+
+def test_bitsliced_arithmetic_shares(init):
+    scenario = init("""void masked_a2b(u32 nshares, u32 *in, u32 in_msk_stride) {
+        for (u32 i = 0, carry = 0; i < 5; i++, in += nshares) {
+            u32 a = in[0], b = in[in_msk_stride], r = REGISTER(0x50060808);
+            in[0] = a ^ b ^ carry ^ r, in[in_msk_stride] = r, carry = (a & b) | (carry & (a ^ b));
+        }
+    }""")
+    layout = ["bitslice u8", "interleave u32"]
+    assert scenario["inputs"] == {"in": secret(32, 2, layout=layout, word="u8", combine="add", bits=5)}

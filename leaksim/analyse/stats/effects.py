@@ -15,8 +15,10 @@ from leaksim.simulate.execute.replay import ANYTHING
 from leaksim.simulate.execute.simulator import Simulator, Worker
 from leaksim.simulate.harness.harness import Harness
 from leaksim.simulate.harness.inputs import Group
+from leaksim.simulate.harness.prepare import prepare
 from leaksim.simulate.leak.model import Component, Leakage, Model, Take
 from leaksim.simulate.leak.selectors import Selector
+from leaksim.target.scenario.records import CallMode
 
 TRACES = 32
 PATIENT_TRACES = 1024
@@ -53,6 +55,17 @@ def doubt(kind: str, message: str) -> Audit:
 
 def listed(names: Collection[str]) -> str:
     return ", ".join(f"'{name}'" for name in names)
+
+
+def without_window(harness: Harness) -> Harness:
+    """The same scenario, with every call of a trace recorded whole."""
+    scenario = harness.scenario
+    calls = tuple(
+        call if call.run is CallMode.ONCE else replace(call, run=CallMode.RECORDED) for call in scenario.calls
+    )
+    if scenario.window is None and calls == scenario.calls:
+        return harness
+    return prepare(replace(harness.with_window(None), calls=calls), harness.setup.image)
 
 
 def has_effect(

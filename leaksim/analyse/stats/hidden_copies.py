@@ -91,7 +91,10 @@ def hidden_copies(simulator: Simulator) -> HiddenCopies | None:
 
 def _copyable(image: Image, parts: Sequence[object]) -> list[str]:
     """A name without a symbol is that of a function of which only copies are left."""
-    names = (part.name for part in parts if isinstance(part, Pointer) and part.name and not part.offset)
+    pointers = [part for part in parts if isinstance(part, Pointer)]
+    named = (part.name for part in pointers if part.name and not part.offset)
+    placed = (symbol_at(image, (part.offset or 0) & ~1) for part in pointers if not part.name)
+    names = (*named, *(name for name, offset in placed if offset == 0))
     return [
         name
         for name in names

@@ -183,3 +183,11 @@ def test_the_idle_ones_among_many_secrets_are_named(tmp_path):
     report = run_lines(tmp_path, lines, {}, data=data, extra=secrets, model="hw", traces=4096)
     named = [re.search(r"(share 0 of )?'k.'", doubt.message)[0] for doubt in report.doubts]
     assert named == ["'k0'", "'k1'", "'k2'", "'k4'", "'k5'", "'k6'", "share 0 of 'k7'", "'k8'"]
+
+
+@pytest.mark.parametrize(
+    ("use", "kinds"), [("mov r6, r2", []), ("mov r2, #0", []), ("mov r6, r3", ["unused-public"])]
+)
+def test_a_public_input_in_the_wrong_place(tmp_path, use, kinds):
+    report = run_lines(tmp_path, [*READ, use], GUARDED, model="hw", traces=4096)
+    assert [warning.kind for warning in report.warnings] == kinds

@@ -140,6 +140,13 @@ def test_builds_that_hide_a_copy(tmp_path, commands, window):
 
 
 @pytest.mark.slow
+def test_a_function_that_is_given_by_its_address_has_copies_too(tmp_path):
+    link = "-g0 w.c -e f -Wl,--section-start=.g=0x100000"
+    source = WHOLE.replace("void gadget", '__attribute__((section(".g"))) void gadget')
+    assert doubts_of(tmp_path, {"w.c": source}, [link], "function = 0x100000") == HIDDEN
+
+
+@pytest.mark.slow
 def test_a_hidden_copy_is_tested_at_the_order_of_the_run(tmp_path):
     # In the window, the two shares lie further apart than the span.
     source = f"""{HEAD}static inline void gadget(int n) {{ out = ((volatile unsigned *)x)[n]; }} {POINTER}
