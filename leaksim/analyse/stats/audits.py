@@ -12,7 +12,7 @@ from leaksim.analyse.stats.effects import (
     TRACES,
     USE,
     Audit,
-    Settings,
+    Backdrop,
     doubt,
     has_effect,
     listed,
@@ -71,21 +71,21 @@ def audit(
     if is_empty and not opens(simulator, rare):
         return doubt("empty-window", EMPTY_WINDOW)
     control = simulator if simulator.model == (hw := load_model("hw")) else simulator.under(hw)
-    settings = Settings(simulator.harness, input_class, rare)
+    backdrop = Backdrop(simulator.harness, input_class, rare)
     parts = [
         audit_early_calls(simulator, input_class),
-        audit_window(simulator, settings),
-        audit_secrets(simulator, control, settings),
-        _audit_randomness(simulator, control, settings),
-        _audit_publics(simulator, control, settings),
+        audit_window(simulator, backdrop),
+        audit_secrets(simulator, control, backdrop),
+        _audit_randomness(simulator, control, backdrop),
+        _audit_publics(simulator, control, backdrop),
     ]
     if not any(not event.silent for _, events in simulator.program.bound.values() for event in events):
         parts.append(doubt("no-probe", "the model takes no value from this code. Switch a component on."))
     return sum(parts, Audit())
 
 
-def _audit_randomness(simulator: Simulator, control: Simulator, settings: Settings) -> Audit:
-    harness, input_class = simulator.harness, settings.usual
+def _audit_randomness(simulator: Simulator, control: Simulator, backdrop: Backdrop) -> Audit:
+    harness, input_class = simulator.harness, backdrop.usual
     if not harness.sources and all(
         v.shares == 1 for v in harness.scenario.inputs if v.name in input_class.secrets
     ):
@@ -99,7 +99,7 @@ def _audit_randomness(simulator: Simulator, control: Simulator, settings: Settin
         idle = without_effect(idle, partial(has_effect, observer, input_class))
     if idle:
         whole = Simulator(without_window(harness), USE, simulator.engine)
-        idle = without_effect(idle, partial(settings.reach, whole))
+        idle = without_effect(idle, partial(backdrop.reach, whole))
     message = (
         f"the firmware never uses the randomness of {listed(idle)}. Connect it. If the code needs none, "
         "remove it, or make its stub a constant."
@@ -111,16 +111,16 @@ def _audit_randomness(simulator: Simulator, control: Simulator, settings: Settin
     return doubt("dead-randomness", message) if idle else Audit()
 
 
-def _audit_publics(simulator: Simulator, control: Simulator, settings: Settings) -> Audit:
+def _audit_publics(simulator: Simulator, control: Simulator, backdrop: Backdrop) -> Audit:
     """One that is only overwritten is a buffer for a result."""
     idle = [
         name
-        for name in settings.usual.publics
-        if not has_effect(control, settings.usual, [name], 0, [TRACES])
+        for name in backdrop.usual.publics
+        if not has_effect(control, backdrop.usual, [name], 0, [TRACES])
     ]
     for model in (USE, load_model("hd")) if idle else ():
         whole = Simulator(without_window(simulator.harness), model, simulator.engine)
-        idle = without_effect(idle, partial(settings.reach, whole))
+        idle = without_effect(idle, partial(backdrop.reach, whole))
     message = (
         f"nothing depends on the public {listed(idle)}, so the code may take zeros instead. "
         "Check 'at' and 'args', or remove the input."

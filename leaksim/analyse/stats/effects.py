@@ -117,7 +117,7 @@ def without_effect(names: Sequence[str], matter: Callable[[Sequence[str]], bool]
 
 
 @dataclass(frozen=True)
-class Settings:
+class Backdrop:
     """Values at which the other inputs stand still. Public and random ones may decide what is read."""
 
     harness: Harness

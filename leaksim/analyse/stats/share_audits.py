@@ -10,7 +10,7 @@ from leaksim.analyse.stats.effects import (
     TRACES,
     USE,
     Audit,
-    Settings,
+    Backdrop,
     doubt,
     has_effect,
     without_effect,
@@ -28,17 +28,17 @@ from leaksim.target.scenario.records import Input
 _Share = tuple[Input, int]
 
 
-def audit_secrets(simulator: Simulator, control: Simulator, settings: Settings) -> Audit:
+def audit_secrets(simulator: Simulator, control: Simulator, backdrop: Backdrop) -> Audit:
     """A share that the window never reads may be one that the code does not have."""
-    secrets = [v for v in simulator.harness.scenario.inputs if v.name in settings.usual.secrets]
+    secrets = [v for v in simulator.harness.scenario.inputs if v.name in backdrop.usual.secrets]
     shares = [(secret, share) for secret in secrets for share in range(secret.shares)]
     under = cache(lambda name: simulator.under(USE if name == USE.name else load_model(name)))
 
     def idle(observer: Callable[[], Simulator], some: Sequence[_Share]) -> list[_Share]:
-        return _without_effect(some, lambda names, share: settings.reach(observer(), names, share))
+        return _without_effect(some, lambda names, share: backdrop.reach(observer(), names, share))
 
     def shows(names: Sequence[str], share: int) -> bool:
-        return has_effect(control, settings.usual, names, share, [TRACES])
+        return has_effect(control, backdrop.usual, names, share, [TRACES])
 
     def live(observer: Callable[[], Simulator], some: Sequence[_Share]) -> list[_Share]:
         lost = {(v.name, n) for v, n in idle(observer, some)}
@@ -91,10 +91,10 @@ def audit_secrets(simulator: Simulator, control: Simulator, settings: Settings) 
     harness = without_window(simulator.harness)
     whole = under(USE.name) if harness is simulator.harness else Simulator(harness, USE, simulator.engine)
     observers = [unframed(), *([] if harness is simulator.harness else [_without_frames(whole)])]
-    result += audit_sizes(whole, observers, settings, cleared)
+    result += audit_sizes(whole, observers, backdrop, cleared)
     if harness is not simulator.harness and not result.doubts:
         read = [secret for secret in secrets if all(v is not secret for v, _ in cleared)]
-        result += audit_meeting(under(USE.name), settings, read)
+        result += audit_meeting(under(USE.name), backdrop, read)
     return result
 
 

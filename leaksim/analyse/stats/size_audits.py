@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 
-from leaksim.analyse.stats.effects import PATIENT_TRACES, Audit, Settings, bits_have_effect, doubt
+from leaksim.analyse.stats.effects import PATIENT_TRACES, Audit, Backdrop, bits_have_effect, doubt
 from leaksim.analyse.stats.stored_secret import StoredSecret
 from leaksim.base.arrays import Keys, Words
 from leaksim.simulate.execute.replay import ANYTHING, usual_path
@@ -29,24 +29,24 @@ _MOST_TRACES = 1 << 17
 def audit_sizes(
     whole: Simulator,
     observers: Sequence[Simulator],
-    settings: Settings,
+    backdrop: Backdrop,
     cleared: Collection[tuple[Input, int]],
 ) -> Audit:
     """`whole` has no window. `observers` see the use of a register. `cleared` shares need not be read."""
     harness = whole.harness
     secrets = [
-        StoredSecret(variable, placement, settings, [n for v, n in cleared if v is variable])
+        StoredSecret(variable, placement, backdrop, [n for v, n in cleared if v is variable])
         for variable, placement in zip(harness.scenario.inputs, harness.placements, strict=True)
-        if variable.name in settings.usual.secrets
+        if variable.name in backdrop.usual.secrets
     ]
-    read = _first_reads(whole, settings, [secret for secret in secrets if secret.placement.cells])
+    read = _first_reads(whole, backdrop, [secret for secret in secrets if secret.placement.cells])
     by_value = {
         arg.value.pointer.name
         for call in harness.scenario.calls
         for arg in call.args
         if isinstance(arg.value, Content)
     }
-    result, rows = Audit(), settings.rows
+    result, rows = Audit(), backdrop.rows
     for secret in secrets:
         # No load of the firmware takes these. One word for each share has been audited as that share.
         names = {secret.variable.name, *(place.name for group in secret.variable.at for place in group)}
@@ -60,13 +60,13 @@ def audit_sizes(
     return result
 
 
-def audit_meeting(observer: Simulator, settings: Settings, secrets: Collection[Input]) -> Audit:
+def audit_meeting(observer: Simulator, backdrop: Backdrop, secrets: Collection[Input]) -> Audit:
     """A window may take a part of a secret, but some part has to reach it in all shares."""
     harness, result = observer.harness, Audit()
     for variable, placement in zip(harness.scenario.inputs, harness.placements, strict=True):
         if variable in secrets and variable.shares > 1 and not variable.encode:
-            secret = StoredSecret(variable, placement, settings, ())
-            if not any(_meets(observer, secret, row) for row in settings.rows):
+            secret = StoredSecret(variable, placement, backdrop, ())
+            if not any(_meets(observer, secret, row) for row in backdrop.rows):
                 message = (
                     f"no byte of '{variable.name}' reaches the window in all of its shares, so the code "
                     f"there sees only random values. {secret.advice} If they are right, widen the window."
@@ -109,7 +109,7 @@ def _judged(secret: StoredSecret, read: Keys) -> Audit:
     return doubt("partly-read", message)
 
 
-def _first_reads(whole: Simulator, settings: Settings, secrets: Sequence[StoredSecret]) -> Keys:
+def _first_reads(whole: Simulator, backdrop: Backdrop, secrets: Sequence[StoredSecret]) -> Keys:
     """Marks what some trace reads before it writes there, and gives all such addresses, sorted."""
     read = np.zeros(0, np.uint64)
     if not secrets:
@@ -118,7 +118,7 @@ def _first_reads(whole: Simulator, settings: Settings, secrets: Sequence[StoredS
     ends = (max(int(secret.addresses.max()) + 1, secret.room_behind().stop) for secret in secrets)
     reader = FirstReads(whole, range(min(starts), max(ends)))
     traces = useful = 0
-    for rows in _batches(whole, settings):
+    for rows in _batches(whole, backdrop):
         before, read = len(read), np.union1d(read, reader(rows))
         traces += len(rows)
         useful = traces if len(read) > before else useful
@@ -130,13 +130,13 @@ def _first_reads(whole: Simulator, settings: Settings, secrets: Sequence[StoredS
     return read
 
 
-def _batches(whole: Simulator, settings: Settings) -> Iterator[Words]:
+def _batches(whole: Simulator, backdrop: Backdrop) -> Iterator[Words]:
     """Random inputs, then the values of each class, then as many random ones as the cost allows."""
     harness = whole.harness
     yield harness.draw(ANYTHING, 0, _FIRST_TRACES).rows
     steps = len(usual_path(whole).keys) + harness.setup.input_words
     at_once = min(max(_STEPS_AT_ONCE // steps, _FIRST_TRACES), PATIENT_TRACES // 4)
-    special = np.array(settings.rows)
+    special = np.array(backdrop.rows)
     yield from np.split(special, range(at_once, len(special), at_once))
     for first in range(_FIRST_TRACES, min(_MOST_STEPS // steps, _MOST_TRACES), at_once):
         yield harness.draw(ANYTHING, first, at_once).rows

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from leaksim.analyse.stats.effects import Settings
+from leaksim.analyse.stats.effects import Backdrop
 from leaksim.base.arrays import Words
 from leaksim.base.gf2 import Flags
 from leaksim.simulate.harness.layout import UNUSED
@@ -22,9 +22,9 @@ class StoredSecret:
     """With a Python encoder, which does not tell the shares apart, all that is stored counts as one."""
 
     def __init__(
-        self, variable: Input, placement: Placement, settings: Settings, cleared: Sequence[int]
+        self, variable: Input, placement: Placement, backdrop: Backdrop, cleared: Sequence[int]
     ) -> None:
-        self.variable, self.placement, self._harness = variable, placement, settings.harness
+        self.variable, self.placement, self._harness = variable, placement, backdrop.harness
         stored = int(placement.bits.max()) // 8 + 1
         self.shares, self.size = (1, stored) if variable.encode else (variable.shares, variable.bytes)
         self.is_a_word_a_share = not variable.encode and placement.end - placement.first <= self.shares
@@ -35,7 +35,7 @@ class StoredSecret:
         self.addresses = np.concatenate([np.full(4 * len(placement.registers), -1), cells]).astype(np.int64)
         self._excused = np.zeros((self.shares, 8 * self.size), np.bool_)
         self._excused[[] if variable.encode else cleared] = True
-        varying = settings.varying[placement.first : placement.end].view(np.uint8)
+        varying = backdrop.varying[placement.first : placement.end].view(np.uint8)
         self._holds = (placement.bits != UNUSED) & np.unpackbits(varying, bitorder="little").view(np.bool_)
         """Which stored bits carry something: not padding, and not the top of a narrow word."""
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from leaksim.analyse.stats.classes import InputClass
-from leaksim.analyse.stats.effects import PATIENT_TRACES, Audit, Settings, doubt, listed
+from leaksim.analyse.stats.effects import PATIENT_TRACES, Audit, Backdrop, doubt, listed
 from leaksim.analyse.stats.hidden_copies import hidden_copies
 from leaksim.simulate.execute.replay import usual_path
 from leaksim.simulate.execute.simulator import Simulator, Worker
@@ -21,13 +21,13 @@ from leaksim.target.scenario.records import Pointer, Trigger, Window
 _TRACES = PATIENT_TRACES // 4
 
 
-def audit_window(simulator: Simulator, settings: Settings) -> Audit:
+def audit_window(simulator: Simulator, backdrop: Backdrop) -> Audit:
     """Call it only if some instruction ran inside the window."""
     window = simulator.harness.scenario.window
     if window is None:
         return Audit()
-    hidden, parts = hidden_copies(simulator), _audit_parts(simulator, window, settings.classes)
-    return parts + hidden.look(simulator, settings.classes) if hidden else parts
+    hidden, parts = hidden_copies(simulator), _audit_parts(simulator, window, backdrop.classes)
+    return parts + hidden.look(simulator, backdrop.classes) if hidden else parts
 
 
 def opens(simulator: Simulator, classes: Sequence[InputClass]) -> bool:
