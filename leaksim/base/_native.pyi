@@ -153,7 +153,12 @@ class Engine:
         """Adds traces to a group, and returns their output rows. It may compare the first with Unicorn."""
 
     def record(
-        self, rows: _Words, with_values: bool, only: Sequence[int] | None, listed: Sequence[int] | None
+        self,
+        rows: _Words,
+        with_values: bool,
+        only: Sequence[int] | None,
+        listed: Sequence[int] | None,
+        is_sparse: bool,
     ) -> tuple[_Words, list[dict[str, Any]]]:
         """The output rows, and the samples of each set of traces that took the same path."""
 

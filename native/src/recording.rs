@@ -30,6 +30,8 @@ pub struct Recording {
     only: Option<FxHashSet<u64>>,
     /// The addresses whose steps are listed, if not all.
     listed: Option<FxHashSet<u32>>,
+    /// Whether to leave out decisions, and the steps that have no sample.
+    is_sparse: bool,
     /// The steps of all lanes of the batch, as they came.
     merged: Run,
     /// From which of those steps on, which lanes took part.
@@ -40,8 +42,13 @@ pub struct Recording {
 }
 
 impl Recording {
-    pub fn new(with_values: bool, only: Option<FxHashSet<u64>>, listed: Option<FxHashSet<u32>>) -> Self {
-        Recording { with_values, only, listed, ..Default::default() }
+    pub fn new(
+        with_values: bool,
+        only: Option<FxHashSet<u64>>,
+        listed: Option<FxHashSet<u32>>,
+        is_sparse: bool,
+    ) -> Self {
+        Recording { with_values, only, listed, is_sparse, ..Default::default() }
     }
 
     fn set_apart(&mut self, lanes: &Mask) {
@@ -127,6 +134,12 @@ impl Sink for Recording {
         if self.listed.as_ref().is_some_and(|listed| !listed.contains(&step.instruction.address)) {
             return false;
         }
+        let Run { keys, addresses, events, .. } = &mut self.merged;
+        if self.is_sparse {
+            let sampled = events.last().map_or(0, |event| event[0] as usize + 1);
+            keys.truncate(sampled);
+            addresses.truncate(sampled);
+        }
         if self.stretches.last().is_none_or(|(_, lanes)| lanes != open) {
             self.stretches.push((self.merged.keys.len(), *open));
             self.set_apart(open);
@@ -144,6 +157,9 @@ impl Sink for Recording {
     }
 
     fn decision(&mut self, target: u32, taken: &Mask, open: &Mask) {
+        if self.is_sparse {
+            return;
+        }
         self.set_apart(open);
         self.add_values(1, |side, _| move |lane| target * u32::from(side == 0 && taken.has(lane)));
         self.add(self.decision_event, NOBODY, |lane| taken.has(lane).into(), open);

@@ -108,13 +108,15 @@ class Worker:
         values: bool = False,
         only: Sequence[int] | None = None,
         listed: Sequence[int] | None = None,
+        sparse: bool = False,
     ) -> Recording:
         """Keeps all samples, or those of the steps with these keys. Memory grows with the batch.
 
-        With `listed`, the paths have only the steps at those addresses.
+        With `listed`, the paths have only the steps at those addresses. With `sparse` they may lack
+        those without a sample, and decisions give none.
         """
         with self.simulator.explaining_faults():
-            outputs, runs = self.engine.record(batch.rows, values, only, listed)
+            outputs, runs = self.engine.record(batch.rows, values, only, listed, sparse)
         return Recording(outputs, tuple(PathSamples(**run) for run in runs))
 
 

@@ -30,9 +30,9 @@ def transfers(simulator: Simulator, watched: range, traces: int) -> Iterator[lis
     """Those of each trace inside the window, in order. All inputs are random."""
     observer = observing(simulator, partial(_accesses, watched))
     batch, bound = observer.harness.draw(ANYTHING, 0, traces), observer.program.bound
-    for run in observer.once(lambda worker: worker.record(batch, values=True)).runs:
+    for run in observer.once(lambda worker: worker.record(batch, values=True, sparse=True)).runs:
         sites = zip(run.addresses[run.events[:, 0]].tolist(), run.events[:, 1].tolist(), strict=True)
-        # An access is two events. An instruction's last event may be its decision, which stands alone.
+        # An access is two events.
         accesses = {
             n: bound[at].instruction.accesses[event // 2] for n, (at, event) in enumerate(sites) if event % 2
         }
@@ -51,7 +51,7 @@ class FirstReads:
     def __call__(self, rows: Words) -> Keys:
         """Their addresses, in any of these traces."""
         batch = Batch(rows, {}, {}, {})
-        runs = self._observer.once(lambda worker: worker.record(batch, values=True)).runs
+        runs = self._observer.once(lambda worker: worker.record(batch, values=True, sparse=True)).runs
         return np.unique(np.concatenate([self._in_run(run) for run in runs]))
 
     def _in_run(self, run: PathSamples) -> Keys:

@@ -264,11 +264,13 @@ impl PyEngine {
         with_values: bool,
         only: Option<Vec<u64>>,
         listed: Option<Vec<u32>>,
+        is_sparse: bool,
     ) -> PyResult<(Words<'py>, Vec<Bound<'py, PyDict>>)> {
         let mut recording = Recording::new(
             with_values,
             only.map(FromIterator::from_iter),
             listed.map(FromIterator::from_iter),
+            is_sparse,
         );
         let outputs = self.feed(rows, |engine, data| engine.run(data, &mut recording, true))?;
         let runs = recording.runs.into_iter().map(|run| describe_run(outputs.py(), run, with_values));
