@@ -96,10 +96,10 @@ class _BitCounter:
             growing = {}
             for index, samples in self._samples(simulator, places, words_of, events, visits):
                 columns = _unmasked_columns(samples)
-                early, every = ({*c.ravel().tolist()} - {0} for c in (columns[: len(columns) // 2], columns))
-                counts[index] = min(len(every), self._secret_bits), int(np.count_nonzero(columns, 1).max())
+                every = _distinct(columns)
+                counts[index] = min(every, self._secret_bits), int((columns != 0).sum(axis=1).max())
                 has_more = any(len(self._steps.get(at, ())) > visits for at in places[index])
-                if has_more and len(early) < len(every) < self._secret_bits:
+                if has_more and every < self._secret_bits and _distinct(columns[: len(columns) // 2]) < every:
                     growing[index] = places[index]
             places = growing
         return counts
@@ -125,6 +125,12 @@ class _BitCounter:
                 changes = _Changes(simulator, replay(simulator, self._rows, steps, events=events))
                 yield from ((n, words) for n in waiting if len(words := words_of(changes, n)))
                 waiting, steps = [], set()
+
+
+def _distinct(columns: Keys) -> int:
+    """Zeros aside."""
+    ordered = np.sort(columns[columns != 0])
+    return int(np.count_nonzero(ordered[1:] != ordered[:-1])) + bool(len(ordered))
 
 
 def _some(steps: Keys, count: int) -> list[int]:
