@@ -134,7 +134,9 @@ class ElfFile:
                 continue
             thumb = self.is_arm and kind == _FUNCTION and bool(value & 1)
             symbol = Symbol(name, value - thumb, size, ("label", "object", "function")[kind])
-            end = ends.get(index)
+            # GNU ld's own script defines `_stack` in a section that starts far above it.
+            is_inside = index in ends and symbol.address >= self.sections[index]["sh_addr"]
+            end = ends[index] if is_inside else None
             if end is None and (kind == _FUNCTION or all_absolute):
                 end = self._end_of_segment(symbol.address)
             found.append(ElfSymbol(symbol, is_global, thumb, end, None if is_global else source))

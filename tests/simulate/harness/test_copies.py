@@ -147,6 +147,16 @@ def test_a_function_that_is_given_by_its_address_has_copies_too(tmp_path):
 
 
 @pytest.mark.slow
+def test_a_clone_whose_symbol_was_stripped(tmp_path):
+    source = f"""{HEAD}__attribute__((noinline)) void gadget(int last) {{
+        for (int i = 0; i < 4; i++) {{ if (last) UNMASK(); else TOUCH(); }} }}
+    void f(void) {{ for (int i = 0; i < 10; i++) gadget(1); gadget(zero); }}"""
+    source = source.replace("__attribute__((noinline)) void helper", "static void helper")
+    link = "-O3 -g w.c -e f -Wl,-x -Ttext=0x8000000 -Tdata=0x20000000"
+    assert doubts_of(tmp_path, {"w.c": source}, [link]) == HIDDEN
+
+
+@pytest.mark.slow
 def test_a_hidden_copy_is_tested_at_the_order_of_the_run(tmp_path):
     # In the window, the two shares lie further apart than the span.
     source = f"""{HEAD}static inline void gadget(int n) {{ out = ((volatile unsigned *)x)[n]; }} {POINTER}
