@@ -15,14 +15,22 @@ from support.enumeration import KINDS, compare_random  # type: ignore[import-not
 from support.masked_programs import CORES  # type: ignore[import-not-found]
 
 _IN_ONE_ELF = 20
-_ELVES = {"means": 43, "cuts": 27, "dense sums": 9, "probing": 25, "probing with cuts": 31, "order 3": 1}
-_ELVES_OTHERWISE = 6
+_ELVES = {
+    "means": 84,
+    "cuts": 54,
+    "dense sums": 6,
+    "probing": 24,
+    "probing with cuts": 30,
+    "releases": 18,
+    "order 3": 1,
+}
+_ELVES_OTHERWISE = 3
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("kinds", nargs="*", default=[*KINDS])
-    parser.add_argument("--seed", type=int, default=10_000)
+    parser.add_argument("--seed", type=int, default=200_000)
     arguments = parser.parse_args()
     total: Counter[str] = Counter()
     for kind in arguments.kinds:
