@@ -57,8 +57,10 @@ def ratios(folder: Path) -> Iterator[Row]:
 
     released = (workloads.lattice(folder, 2, rejects=each, released=True) for each in (True, False))
     plain = [workloads.lattice(folder, 2, rejects=each) for each in (True, False)]
+    long = [workloads.lattice(folder, 20, rejects=each) for each in (True, False)]
     for label, name, scenarios, words in [
         ("`run`, with explanations", "run", plain, ()),
+        ("`run`, ten times as long", "run", long, ()),
         ("`run`, with a released output", "run", released, ()),
         ("`run --order 2`", "run", plain, ("--order", 2, "--traces", 16384)),
         ("`trace`", "trace", plain, ("-o", folder / "t.npz", "--traces", 4096)),
