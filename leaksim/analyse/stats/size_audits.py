@@ -13,6 +13,7 @@ import numpy as np
 from leaksim.analyse.stats.effects import PATIENT_TRACES, Audit, Backdrop, bits_have_effect, doubt
 from leaksim.analyse.stats.stored_secret import StoredSecret
 from leaksim.base.arrays import Keys, Words
+from leaksim.results.records import Notice
 from leaksim.simulate.execute.replay import ANYTHING, usual_path
 from leaksim.simulate.execute.simulator import Simulator
 from leaksim.simulate.execute.traffic import FirstReads
@@ -104,8 +105,12 @@ def _judged(secret: StoredSecret, read: Keys) -> Audit:
     message = (
         f"the code never reads {missing.sum():,} of the {secret.size:,} bytes of '{name}', so nothing that "
         f"it would do with them was tested. Check the input's size, and any length that the call is given. "
-        f"If the call needs no more, give the input unused = {json.dumps(spelled_ranges(secret.unread()))}."
+        "If the call needs no more, give the input "
+        f"unused = {json.dumps(spelled_ranges(secret.unread()))} in a scenario file."
     )
+    # A single word gets the same verdict as in a register, which counts as read whatever part is taken.
+    if secret.size <= 4 and not variable.encode:
+        return Audit(warnings=(Notice("partly-read", message),))
     return doubt("partly-read", message)
 
 

@@ -51,7 +51,12 @@ MASKED_INSIDE = 'args = ["k", "*m"]\ninputs.m = { role = "random", bytes = 4 }\n
     ("lines", "keys", "extra", "unused"),
     [
         (loads(4, 20), "shares = 2, bytes = 16", 'args = ["k"]', '["0-3", "8-15"]'),
-        (["ldrb r4, [r0]; eor r4, r1", ".globl late; late: mov r5, r4"], "bytes = 2", MASKED_INSIDE, '["1"]'),
+        (
+            ["ldrb r4, [r0]; eor r4, r1", ".globl late; late: mov r5, r4"],
+            "bytes = 5",
+            MASKED_INSIDE,
+            '["1-4"]',
+        ),
         (["mov r4, r0; mov r5, r2"], 'shares = 2, bytes = 8, at = ["r0:r1", "r2:r3"]', "", '["4-7"]'),
         (["mov r4, r1; mov r5, r3"], "shares = 2, bytes = 8", 'args = ["*k.share0", "*k.share1"]', '["0-3"]'),
     ],
@@ -62,6 +67,19 @@ def test_the_advice_on_unread_bytes_leads_to_a_pass(tmp_path, lines, keys, extra
     advice = re.search(r"unused = \[.*\]", doubt.message)[0]
     assert (doubt.kind, advice) == ("partly-read", f"unused = {unused}")
     assert run(tmp_path, lines, f"{keys}, {advice}", extra).verdict == "clean"
+
+
+@pytest.mark.parametrize(
+    ("lines", "place", "extra", "verdict", "notices"),
+    [
+        ("uxtb r4, r0; uxtb r5, r1", ', at = ["r0", "r1"]', "", "clean", []),
+        ("ldrb r4, [r0]; ldrb r5, [r0, #4]", "", 'args = ["k"]', "clean", ["partly-read"]),
+        ("ldrb r4, [r0]; ldrb r5, [r0, #5]", "", 'args = ["k"]', "inconclusive", ["share-size"]),
+    ],
+)
+def test_one_byte_of_a_single_word(tmp_path, lines, place, extra, verdict, notices):
+    report = run(tmp_path, [lines], f"shares = 2, bytes = 4{place}", extra)
+    assert (report.verdict, kinds(report)) == (verdict, notices)
 
 
 def test_unrelated_words_in_registers(tmp_path):
