@@ -220,3 +220,11 @@ def test_another_capture_can_score_the_alignment(leaky, tmp_path):
             is_aligned,
             "second.npz",
         )
+
+
+@pytest.mark.parametrize(("samples", "headline"), [(16, "clean in 8 of 12 instructions"), (None, "clean")])
+def test_a_pass_says_how_much_was_captured(clean, capsys, samples, headline):
+    page = clean.folder / "page.html"
+    assert clean.compare(clean.board(rate=2, trail=8)[:, :samples], "--html", page)[0] == 0
+    assert f"board {headline}: " in capsys.readouterr().out
+    assert f"board {headline}</span>" in page.read_text()

@@ -19,6 +19,7 @@ def comparison_html(comparison: Comparison) -> str:
     overlay = Overlay(
         label=comparison.subject,
         verdict=comparison.verdict,
+        headline=wording.headline(comparison),
         tally={**tally, BOARD_ONLY: len(comparison.board_only)},
         facts=wording.facts(comparison),
         notices=[*doubts, *(("warning", warning) for warning in comparison.warnings)],

@@ -35,7 +35,7 @@ def render_comparison(comparison: Comparison, limit: int | None = None) -> Itera
     parts = [f"{count:,} {status}" for status, count in comparison.tally.items() if count] or ["no finding"]
     outcome = comparison.doubt or f"{', '.join(parts)}; {len(comparison.board_only):,} board-only"
     yield line(
-        (f"{comparison.subject} {comparison.verdict}: ", VERDICT_STYLES[comparison.verdict]),
+        (f"{wording.headline(comparison)}: ", VERDICT_STYLES[comparison.verdict]),
         (outcome, "bold"),
     )
     for facts in wording.facts(comparison).values():

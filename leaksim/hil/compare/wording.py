@@ -6,6 +6,15 @@ from collections.abc import Iterator
 
 from leaksim.base.wording import counted
 from leaksim.hil.compare.records import Alignment, BoardTest, Comparison, Judged, Sighting
+from leaksim.results.records import Verdict
+
+
+def headline(comparison: Comparison) -> str:
+    """A pass speaks only for the code that was captured."""
+    verdict, result = f"{comparison.subject} {comparison.verdict}", comparison.alignment
+    if comparison.verdict is Verdict.CLEAN and len(result.placed) < result.steps:
+        return f"{verdict} in {len(result.placed):,} of {counted(result.steps, 'instruction')}"
+    return verdict
 
 
 def facts(comparison: Comparison) -> dict[str, list[str]]:

@@ -40,6 +40,7 @@ class UnforeseenLeak:
 class Overlay:
     label: str
     verdict: Verdict
+    headline: str
     tally: Mapping[str, int]
     facts: Mapping[str, Sequence[str]]
     notices: Sequence[tuple[str, str]]

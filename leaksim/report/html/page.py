@@ -37,7 +37,7 @@ def to_html(review: Review, overlay: Overlay | None = None) -> str:
     return Template(_asset("page.html")).substitute(
         policy=f"default-src 'none'; script-src '{_hash(script)}'; style-src '{_hash(style)}'",
         verdict=verdict,
-        headline=html.escape(f"{overlay.label} {verdict}" if overlay else verdict),
+        headline=html.escape(overlay.headline if overlay else verdict),
         subject=html.escape(printable(subject)),
         version=VERSION,
         style=style,
