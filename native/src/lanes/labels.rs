@@ -72,14 +72,21 @@ impl<T: Copy + PartialEq> Labels<T> {
     /// Returns the label that the lane had.
     #[inline(always)]
     pub fn replace(&mut self, label: T, lane: usize) -> T {
-        let (mut old, mut is_placed) = (self.usual, label == self.usual);
-        for (other, lanes) in &mut self.others {
-            old = if lanes.has(lane) { *other } else { old };
-            lanes.put(lane, *other == label);
-            is_placed |= *other == label;
+        // An unrolled loop leaves many labels, so only the two that change are written to.
+        let (mut from, mut to) = (usize::MAX, usize::MAX);
+        for (index, (other, lanes)) in self.others.iter().enumerate() {
+            from = if lanes.has(lane) { index } else { from };
+            to = if *other == label { index } else { to };
         }
-        if !is_placed {
-            self.add(label, lane);
+        let mut old = self.usual;
+        if let Some((other, lanes)) = self.others.get_mut(from) {
+            old = *other;
+            lanes.put(lane, false);
+        }
+        match self.others.get_mut(to) {
+            Some((_, lanes)) => lanes.put(lane, true),
+            None if label != self.usual => self.add(label, lane),
+            None => {}
         }
         old
     }

@@ -7,7 +7,7 @@ import pytest
 from support.running import found, write_scenario
 
 import leaksim
-from leaksim.analyse.stats import thresholds
+from leaksim.analyse.stats import search, thresholds
 from leaksim.analyse.stats.scale import shards
 from leaksim.results.json_report import as_data
 
@@ -67,3 +67,13 @@ def test_a_first_order_run_keeps_64_cores_busy_and_has_the_result_of_one(tmp_pat
     one, many = (leaksim.run(path, traces=32 * 16384, **SETTINGS | {"jobs": jobs}) for jobs in (1, 64))
     assert met.is_set() and found(one) == {(5, "register-value")}
     assert as_data(one) == as_data(many)
+
+
+def test_the_strongest_visits_of_a_leak_give_the_findings_of_them_all(tmp_path, monkeypatch):
+    # Each of the 32 visits unmasks one bit fewer.
+    body = ["mov r7, #32", "1: eor r4, r0, r1", "lsr r0, #1", "lsr r1, #1", "subs r7, #1", "bne 1b"]
+    path = write_scenario(tmp_path, body, {"x": INPUTS["x"]})
+    few = leaksim.run(path, traces=8192, **SETTINGS)
+    monkeypatch.setattr(search, "_VISITS_KEPT", 32)
+    assert found(few) == {(2, "register-value")}
+    assert as_data(few) == as_data(leaksim.run(path, traces=8192, **SETTINGS))
