@@ -16,6 +16,7 @@ from leaksim.starter.bench import SharingBench
 from leaksim.starter.dry_run import dry_run
 from leaksim.starter.explorer import Explorer
 from leaksim.starter.functions import Functions, plain_name, words_of
+from leaksim.starter.lookups import with_lookups
 from leaksim.starter.shares import find_shares
 from leaksim.starter.sketch import KEY, Sketch
 from leaksim.starter.trial import Area, Footprint, TrialCall
@@ -95,6 +96,9 @@ def _sketch(image: Image, functions: Functions, entry: str, address: int) -> Ske
     sketch = Sketch(calls, around, footprint, functions)
     if not sketch.inputs:
         raise LeaksimError("it reads no input.")
+    # A variable that cannot take any value is only left out later.
+    with suppress(LeaksimError):
+        sketch = Sketch(calls, around, with_lookups(image, sketch), functions)
     find_shares(sketch, _bench(image, sketch))
     return sketch
 

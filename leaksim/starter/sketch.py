@@ -12,7 +12,15 @@ import numpy as np
 from leaksim.starter.accesses import Marks
 from leaksim.starter.functions import Functions, plain_name, words_of
 from leaksim.starter.signatures import Shape
-from leaksim.starter.trial import Area, Footprint, Surroundings, TrialArgument, TrialCall, buffer_of
+from leaksim.starter.trial import (
+    Area,
+    Footprint,
+    Surroundings,
+    TrialArgument,
+    TrialCall,
+    buffer_of,
+    content_of,
+)
 from leaksim.target.load.roles import draws_randomness
 from leaksim.target.scenario.records import DEFAULT_INSTRUCTIONS, Role
 
@@ -108,7 +116,8 @@ class Sketch:
             name = f"{area.symbol.address:#010x}"
         return f"{name}+{offset}" if offset else name
 
-    def table(self, *, all_in_buffers: bool = False) -> dict[str, Any]:
+    def table(self, *, all_in_buffers: bool = False, is_roomy: bool = False) -> dict[str, Any]:
+        """If it `is_roomy`, its buffers are as the trial had them."""
         spelled: dict[Area | TrialArgument, str] = {}
         inputs: dict[str, dict[str, Any]] = {}
         for guess in self.inputs:
@@ -132,6 +141,8 @@ class Sketch:
                 at: spelled.get(word, self._buffers[word]) if isinstance(word, Area) else word
                 for at, word in self._fields(area).items()
             }
+            if is_roomy:
+                return buffer_of(content_of(area), words)
             return buffer_of(bytes(self._room(area)), words) if words else self._room(area)
 
         calls = [{"entry": call.entry, "args": [*map(argument, call.arguments)]} for call in self.calls]

@@ -112,6 +112,10 @@ def buffer_of(content: bytes, words: Mapping[int, object]) -> dict[str, object]:
     return {"fields": parts + [{"hex": rest.hex()}] * bool(rest), "bytes": len(content)}
 
 
+def content_of(area: Area, salt: int = 0) -> bytes:
+    return bytes(AREA_BYTES) if area.is_zero else _noise(area.name, salt, AREA_BYTES)
+
+
 def simulator_of(image: Image, table: dict[str, Any]) -> Simulator:
     """It takes no samples."""
     scenario = parse_scenario(Table(table, "the trial"), "trial", None, image.path)
@@ -121,7 +125,7 @@ def simulator_of(image: Image, table: dict[str, Any]) -> Simulator:
 def run_trial(image: Image, calls: Sequence[TrialCall], around: Surroundings, salt: int = 0) -> Footprint:
     """Raises `LeaksimError`, and `FirmwareFault` where the firmware stops."""
     areas = {area: f"area{n}" for n, area in enumerate(dict.fromkeys(a for c in calls for a in c.areas))}
-    contents = {a: bytes(AREA_BYTES) if a.is_zero else _noise(a.name, salt, AREA_BYTES) for a in areas}
+    contents = {area: content_of(area, salt) for area in areas}
 
     def spelled(argument: TrialArgument) -> object:
         if isinstance(argument.value, Area):

@@ -242,3 +242,15 @@ def test_bitsliced_arithmetic_shares(init):
     }""")
     layout = ["bitslice u8", "interleave u32"]
     assert scenario["inputs"] == {"in": secret(32, 2, layout=layout, word="u8", combine="add", bits=5)}
+
+
+@pytest.mark.parametrize("table", ["const uint8_t *key", "int unused"], ids=["an argument", "a variable"])
+def test_tables_are_sized_by_many_look_ups(init, table):
+    scenario = init(
+        f"""uint8_t key[256];
+        void masked_look_up(uint8_t *out, {table}, const uint8_t *pt) {{ out[pt[1] & 31] = key[pt[0]]; }}""",
+        "--entry",
+        "masked_look_up",
+    )
+    assert (scenario["inputs"]["key"]["bytes"], scenario["buffers"]["out"]) == (256, 32)
+    assert "unused" not in scenario["inputs"]["key"]

@@ -43,9 +43,10 @@ def transfers(simulator: Simulator, watched: range, traces: int) -> Iterator[lis
 
 
 class FirstReads:
-    """Finds the bytes that a trace reads before it writes them."""
+    """Finds the bytes that a trace reads before it writes them, or else those that it writes first."""
 
-    def __init__(self, simulator: Simulator, watched: range) -> None:
+    def __init__(self, simulator: Simulator, watched: range, *, stores: bool = False) -> None:
+        self._stores = stores
         self._observer = observing(simulator, partial(_accesses, watched))
 
     def __call__(self, rows: Words) -> Keys:
@@ -69,7 +70,7 @@ class FirstReads:
         each, offset = np.nonzero(np.arange(sizes.max()) < sizes[:, None])
         addresses = run.values[events - 1, 0, 0, traces][each] + offset
         first = np.unique(traces[each] << 33 | addresses, return_index=True)[1]
-        found: Keys = np.unique(addresses[first[stores[each[first]] == 0]]).astype(np.uint64)
+        found: Keys = np.unique(addresses[first[stores[each[first]] == self._stores]]).astype(np.uint64)
         return found
 
 
