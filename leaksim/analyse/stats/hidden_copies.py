@@ -32,18 +32,7 @@ class HiddenCopies:
 
     def look(self, simulator: Simulator, classes: Sequence[InputClass]) -> Audit:
         """For plain leaks alone. A run that passes tests the wider window in full."""
-
-        def leaking(worker: Worker) -> set[int]:
-            addresses: set[int] = set()
-            for each in (*classes[:2], classes[-1]):
-                worker.tally.reset()
-                worker.feed(0, each.fixed("audit"), PATIENT_TRACES)
-                worker.feed(1, each.random("audit"), PATIENT_TRACES)
-                points = worker.tally.points(worker.tally.hits(_PLAIN_LEAK))
-                addresses.update(np.unique(points[:, 0, ADDRESS]).tolist())
-            return addresses
-
-        return self.doubt(self.wider.once(leaking) - simulator.once(leaking))
+        return self.doubt(plain_leaks(self.wider, classes) - plain_leaks(simulator, classes))
 
     def doubt(self, leaking_outside: Collection[int]) -> Audit:
         image = self.wider.harness.setup.image
@@ -54,6 +43,22 @@ class HiddenCopies:
             "local symbols. Failing that, remove the window, and waive what is meant to leak."
         )
         return doubt("unknown-inlining", message) if hosts else Audit()
+
+
+def plain_leaks(simulator: Simulator, classes: Sequence[InputClass]) -> set[int]:
+    """The addresses that leak at the first order within a few traces."""
+
+    def leaking(worker: Worker) -> set[int]:
+        addresses: set[int] = set()
+        for each in (*classes[:2], classes[-1]):
+            worker.tally.reset()
+            worker.feed(0, each.fixed("audit"), PATIENT_TRACES)
+            worker.feed(1, each.random("audit"), PATIENT_TRACES)
+            points = worker.tally.points(worker.tally.hits(_PLAIN_LEAK))
+            addresses.update(np.unique(points[:, 0, ADDRESS]).tolist())
+        return addresses
+
+    return simulator.once(leaking)
 
 
 def hidden_copies(simulator: Simulator) -> HiddenCopies | None:

@@ -22,6 +22,7 @@ _COMPILED = re.compile(
     r"(?i)\.(c|cc|cpp|cxx|c\+\+|ii?|rs|zig|ll)$|-cgu\.\d+$|^(|<artificial>|<stdin>|ld-temp\.o)$"
 )
 """The last names are those of link-time optimisation."""
+_SIGNATURE = re.compile(rb"GCC: |clang version ")
 
 
 class DebugInfo:
@@ -61,9 +62,22 @@ class DebugInfo:
         """A compiler names its source in the symbol table. Without local symbols, any assembly may be its."""
         if not self._table.has_locals:
             return unit is not None
+        if unit is not None and self._has_nameless_output:
+            return True
         # lld lists an object that names no source under the name of the one before it.
         source, first = self._table.source_at(address) or (None, 0)
         return source is not None and bool(_COMPILED.search(source)) and self._unit_at(first) is unit
+
+    @cached_property
+    def _has_nameless_output(self) -> bool:
+        """A compiler signed the file, and yet no source, unit or piece of code in it can be its work."""
+        comments = (s for s in self._elf.sections if self._elf.section_name(s) == ".comment")
+        if not any(_SIGNATURE.search(self._elf.contents(section)) for section in comments):
+            return False
+        if any(entry.source and _COMPILED.search(entry.source[1]) for entry in self._elf.symbols):
+            return False
+        code = [entry.symbol.address for entry in self._elf.symbols if entry.symbol.kind == "function"]
+        return all((unit := self._unit_at(at)) and unit.making(at) is Making.WRITTEN for at in code)
 
     def _unit_at(self, address: int) -> CompilationUnit | None:
         found = self._index.at(address)

@@ -140,6 +140,23 @@ def test_builds_that_hide_a_copy(tmp_path, commands, window):
 
 
 @pytest.mark.slow
+def test_compiler_output_that_names_no_source(tmp_path):
+    (tmp_path / "w.c").write_text(WHOLE)
+    compile_ = [*gcc_for("cortex-m4"), "-mthumb", "-mcpu=cortex-m4", "-O2", "-S", "-o", "-", "w.c"]
+    output = subprocess.run(compile_, cwd=tmp_path, check=True, capture_output=True, text=True).stdout
+    assert doubts_of(tmp_path, {"w.s": re.sub(r"\.file.*", "", output)}, ["-g w.s -e f"]) == HIDDEN
+
+
+@pytest.mark.slow
+def test_a_copy_that_is_merged_with_its_callers_code(tmp_path):
+    source = gadget("UNMASK()") + "void f(void) {\n if (zero) { out = 3; UNMASK(); }\n else gadget(1); }"
+    report = run(tmp_path, source)
+    assert [doubt.kind for doubt in report.doubts] == ["merged-copy"]
+    report = run(tmp_path, gadget("UNMASK()") + "void f(void) { gadget(0); UNMASK(); }")
+    assert (report.verdict, [notice.kind for notice in report.warnings]) == ("clean", ["merged-copy"])
+
+
+@pytest.mark.slow
 def test_a_function_that_is_given_by_its_address_has_copies_too(tmp_path):
     link = "-g0 w.c -e f -Wl,--section-start=.g=0x100000"
     source = WHOLE.replace("void gadget", '__attribute__((section(".g"))) void gadget')
@@ -219,6 +236,38 @@ def test_each_part_must_open(tmp_path, window, shut):
     report = run_lines(tmp_path, PARTS, inputs, extra=f"[window]\n{window}", **options)
     messages = [doubt.message for doubt in report.doubts if doubt.kind == "unopened-window"]
     assert (found(report), [f"at {shut}," in message for message in messages]) == (set(), [True] * bool(shut))
+
+
+@pytest.mark.parametrize(
+    ("window", "is_missed"),
+    [
+        ('stop = "never"', True),
+        ('start = "g"\nstop = "f"', True),
+        ('stop = { write = "flags+4" }', True),
+        ('stop = ["rare", "never"]', True),
+        ('start = { write = "flags" }\nstop = "rare"', False),
+        ('function = "g"\nstop = "f+10"', False),
+    ],
+)
+def test_each_stop_must_follow_a_start(tmp_path, window, is_missed):
+    inputs = {"x": ("secret", "r0 r1"), "m": ("random", "r2")}
+    options = {"data": ".globl flags; flags: .space 8", "model": "hw", "traces": 4096}
+    report = run_lines(tmp_path, PARTS, inputs, extra=f"[window]\n{window}", **options)
+    assert ("unclosed-window" in [doubt.kind for doubt in report.doubts]) == is_missed
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("kind", "more", "warnings"),
+    [(INLINE, "", ["inlined-stop"]), ("__attribute__((noinline))", '[stubs]\ndone = "skip"', [])],
+    ids=["inlined", "a stub in a tail call"],
+)
+def test_a_stop_that_ran_without_closing_the_window(tmp_path, kind, more, warnings):
+    source = f"static {kind} void done(void) {{ zero = 0; }} void (*volatile pointer)(void) = done;"
+    report = run(
+        tmp_path, source + "void f(void) { out = !pointer; TOUCH(); done(); }", f'stop = "done"\n{more}'
+    )
+    assert (report.verdict, [notice.kind for notice in report.warnings]) == ("clean", warnings)
 
 
 def test_triggers_stay_devices_while_the_window_is_audited(tmp_path):
