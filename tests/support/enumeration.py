@@ -190,8 +190,14 @@ def compare(simulator, order=1, probing=False, cuts=False, budget=BUDGET):
         changing, named = truth.secrets_of(leak), leak["secrets"]
         # The test names the secrets of the visits and paths that the prover does not count as decided.
         repeats = truth.repeats(leak)
-        is_left_to_test = summary["stop"] or (repeats and {*statuses.values()} & {*DOUBTS})
-        assert named and (changing <= named or is_left_to_test), f"{leak} omits one of {changing}"
+        is_cut_short = summary["stop"] or counts["undecided combinations: Budget"]
+        is_left_to_test = is_cut_short or (repeats and {*statuses.values()} & {*DOUBTS})
+        # On a path where one of its points leaks, a combination is left out.
+        points = [(step, event) for step, _, event, _ in leak["points"]]
+        has_lower = len(points) > 1 and any(statuses[point] == LEAKS for point in points)
+        assert named and (changing <= named or is_left_to_test or has_lower), (
+            f"{leak} omits one of {changing}"
+        )
         is_comparable = len(leak["points"]) == 1 or not repeats
         counts["leaks with a needless secret"] += is_comparable and not named <= changing
     unreleased = {tuple(leak["points"][0][1:]) for leak in verdicts.leaks() if leak["unreleased"]}

@@ -138,7 +138,9 @@ class Decisions:
         """Whether the prover's secrets cover the visit that the test found strongest."""
         step, event = (last := tested.witness.probes[-1]).step, last.event
         statuses = self._statuses[(self._points[:, STEP] == step) & (self._points[:, EVENT] == event)]
-        return not self._lacks_paths and any(self._names[status] not in DOUBTS for status in statuses)
+        if self._lacks_paths or (tested.order > 1 and self._summary["doubts"]):
+            return False
+        return any(self._names[status] not in DOUBTS for status in statuses)
 
     def _split(self, order: int, claims: Sequence[Claim], excuses: Excuses) -> tuple[set[Probe], set[Probe]]:
         """The last points of the leaks that follow from released outputs, and of those that do not."""
