@@ -16,6 +16,8 @@ from leaksim.simulate.execute.simulator import Simulator
 _BASES = 8
 """Traces in which each bit is flipped. Half have secrets of zero, where comparisons of shares turn."""
 _MOST_INSTRUCTIONS = 1 << 25
+_CHEAP_TRACES = 4200
+"""Enough for 32 bytes in two shares. However long they are, the shortest test runs as many."""
 _MOST_SAMPLES = 1 << 20
 
 
@@ -29,7 +31,7 @@ def joined_bits(
     probes = {n: f.witness.probes[0] for n, f in enumerate(findings) if len(f.witness.probes) == 1}
     if not secrets or not 0 < traces * len(probes) <= _MOST_SAMPLES:
         return
-    if traces * len(path.keys) > _MOST_INSTRUCTIONS:
+    if traces > _CHEAP_TRACES and traces * len(path.keys) > _MOST_INSTRUCTIONS:
         return
     # The witness is the strongest visit, which depends on the seed.
     firsts = dict(zip(path.addresses[::-1].tolist(), path.keys[::-1].tolist(), strict=True))

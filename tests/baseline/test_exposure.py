@@ -73,7 +73,7 @@ def test_more_bits_that_meet_without_being_bare(tmp_path, meeting):
 
 @pytest.mark.parametrize("meeting", ["add r4, r5, r6", "cmp r5, r6; it eq; nopeq"])
 def test_and_where_flipping_each_bit_would_cost_too_much(tmp_path, monkeypatch, meeting):
-    monkeypatch.setattr(joining, "_MOST_INSTRUCTIONS", 0)
+    monkeypatch.setattr(joining, "_MOST_SAMPLES", 0)
 
     def meet(mask, **settings):
         body = [f"and r5, r0, #{mask}; and r6, r1, #{mask}", meeting]
@@ -81,6 +81,17 @@ def test_and_where_flipping_each_bit_would_cost_too_much(tmp_path, monkeypatch, 
 
     leaksim.save_report(meet(3), old := tmp_path / "old.json")
     assert [meet(mask, baseline=old, seed=9).verdict for mask in (6, 15)] == ["clean", "leaking"]
+
+
+def test_misaligned_shares_in_a_sum_however_long_the_trace(tmp_path, monkeypatch):
+    monkeypatch.setattr(joining, "_MOST_INSTRUCTIONS", 0)
+
+    def meet(mask, **settings):
+        body = [f"and r5, r0, #{mask}; and r6, r1, #{mask}; lsls r6, #8", "mul r4, r5, r6"]
+        return run(project(tmp_path, body), model="hw", **settings)
+
+    old = meet(3)
+    assert [meet(mask, baseline=old).verdict for mask in (3, 15)] == ["clean", "leaking"]
 
 
 @pytest.mark.parametrize("first", [0, 30], ids=["a long loop", "a late start"])
