@@ -142,7 +142,7 @@ class Exposure:
     at_once: int
     """In the widest of them."""
     joined: int | None = None
-    """The secret bits all of whose shares move it, unmasked or not. None for large secrets in a long trace."""
+    """The secret bits all of whose shares move it, unmasked or not. None where that would take long."""
     operands: int | None = None
     """The different unmasked bits in the XOR of what its instruction adds, multiplies or compares."""
 

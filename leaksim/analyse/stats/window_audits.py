@@ -18,6 +18,7 @@ from leaksim.simulate.harness.inputs import Group
 from leaksim.simulate.harness.memory import AddressSpace
 from leaksim.simulate.harness.names import Names
 from leaksim.simulate.harness.prepare import prepare
+from leaksim.simulate.leak.files import load_model
 from leaksim.simulate.leak.model import Model
 from leaksim.target.lift.ir import Kind
 from leaksim.target.scenario.records import Pointer, Trigger, Window
@@ -123,12 +124,22 @@ def _audit_hosts(simulator: Simulator, window: Window, classes: Sequence[InputCl
     if not beside or not (beside := beside - plain_leaks(simulator, classes)):
         return Audit()
     # Clang gives no line to an instruction that it merged from several.
-    merged = [at for at in beside if image.locate(at).line is None]
+    merged = {at for at in beside if image.locate(at).line is None}
+    merged = merged and merged & _first_unmasking(wider, classes)
     message = (
         f"{image.describe(min(merged or beside))} leaks outside the window, but beside an inlined copy "
         "of its code, from which the compiler may have made it. Declare the window's functions noinline."
     )
     return doubt("merged-copy", message) if merged else Audit(warnings=(Notice("merged-copy", message),))
+
+
+def _first_unmasking(simulator: Simulator, classes: Sequence[InputClass]) -> set[int]:
+    """Its address, if no secret is clear from the start. What leaks later may only pass its value on."""
+    if any(v.shares == 1 for v in simulator.harness.scenario.inputs if v.name in classes[0].secrets):
+        return set()
+    path = usual_path(simulator).addresses
+    leaking = plain_leaks(simulator.under(load_model("hw")), classes)
+    return {*path[np.isin(path, [*leaking])][:1].tolist()}
 
 
 def _instructions(simulator: Simulator, group: Group, traces: int) -> int:

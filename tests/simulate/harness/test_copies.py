@@ -157,6 +157,13 @@ def test_a_copy_that_is_merged_with_its_callers_code(tmp_path):
 
 
 @pytest.mark.slow
+def test_merged_code_that_only_passes_on_what_the_caller_unmasked(tmp_path):
+    body = "gadget(0);\n unsigned k = x[0] ^ x[1];\n out = k;\n if (zero)\n out = k + 1;\n else\n out = k;"
+    report = run(tmp_path, gadget("UNMASK()") + f"void f(void) {{ {body} }}")
+    assert (report.verdict, [notice.kind for notice in report.warnings]) == ("clean", ["merged-copy"])
+
+
+@pytest.mark.slow
 def test_a_function_that_is_given_by_its_address_has_copies_too(tmp_path):
     link = "-g0 w.c -e f -Wl,--section-start=.g=0x100000"
     source = WHOLE.replace("void gadget", '__attribute__((section(".g"))) void gadget')
