@@ -74,7 +74,7 @@ class DebugInfo:
         comments = (s for s in self._elf.sections if self._elf.section_name(s) == ".comment")
         if not any(_SIGNATURE.search(self._elf.contents(section)) for section in comments):
             return False
-        if any(entry.source and _COMPILED.search(entry.source[1]) for entry in self._elf.symbols):
+        if any(map(_COMPILED.search, filter(None, self._elf.sources))):
             return False
         code = [entry.symbol.address for entry in self._elf.symbols if entry.symbol.kind == "function"]
         return all((unit := self._unit_at(at)) and unit.making(at) is Making.WRITTEN for at in code)

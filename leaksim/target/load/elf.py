@@ -142,6 +142,11 @@ class ElfFile:
             found.append(ElfSymbol(symbol, is_global, thumb, end, None if is_global else source))
         return tuple(found)
 
+    @property
+    def sources(self) -> list[str]:
+        """The names in its file symbols."""
+        return [name for name, _, _, info, _ in self._symbol_table if info & 15 == _FILE]
+
     def called(self) -> set[str]:
         """The functions that an object file calls and does not define."""
         calls = _ARM_CALLS if self.is_arm else _RISCV_CALLS
