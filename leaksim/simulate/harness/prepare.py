@@ -76,6 +76,11 @@ def prepare(scenario: Scenario, image: Image | None = None) -> Harness:
         startup.append((name, program.label))
         driver.emit_prologue(planner.startup(call), stop)
     _emit_stubs((*scenario.stubs, *thread.stubs(scenario)), program, names, rows.streams)
+    # A board's trigger functions are often stubbed, and still mark the window.
+    if gate:
+        program.instructions |= {
+            at: gate(program.instructions[at]) for at in program.owners if gate.is_edge(at)
+        }
 
     size = aligned(program.address - program.base + 64, PAGE)
     space.map(Segment(program.base, size, program.abi.nop * (size // 4), writable=False, executable=True))

@@ -49,6 +49,9 @@ class Gate:
     def triggers(self) -> set[int]:
         return {address for address, _ in (*self._start_writes, *self._stop_writes)}
 
+    def is_edge(self, address: int) -> bool:
+        return self._starts.starts_at(address) or self._stops.starts_at(address)
+
     def __call__(self, instruction: Instruction) -> Instruction:
         address = instruction.address
         enters, host = self._functions.starts_at(address), self._functions.host_of(address)

@@ -277,6 +277,25 @@ def test_a_stop_that_ran_without_closing_the_window(tmp_path, kind, more, warnin
     assert (report.verdict, [notice.kind for notice in report.warnings]) == ("clean", warnings)
 
 
+def test_stubbed_functions_open_and_close_the_window(tmp_path):
+    lines = [
+        "push {lr}; eor r6, r0, r1; bl high; mov r4, r0; eor r5, r1, r0; bl low; eor r7, r0, r1; pop {pc}",
+        *(f".globl {name}; .type {name}, %function; {name}: udf #0" for name in ("high", "low")),
+    ]
+    extra = 'window = { start = "high", stop = "low" }\nstubs = { high = "skip", low = "skip" }'
+    report = run_lines(tmp_path, lines, {"x": ("secret", "r0 r1")}, extra=extra, model="hw", traces=4096)
+    (finding,) = report.findings
+    assert "r5" in finding.site.instruction
+
+
+@pytest.mark.slow
+def test_assembly_beside_c_that_has_no_code(tmp_path):
+    body = function("push {lr}; ldr r0, =x; bl gadget; eor r0, r2, r3; pop {pc}")
+    data = ".data; .globl x; x: .space 8\n"
+    sources = {"a.s": body + function("ldrd r2, r3, [r0]", name="gadget") + data, "empty.c": ""}
+    assert doubts_of(tmp_path, sources, ["-g a.s empty.c -e f"]) == ("clean", [])
+
+
 def test_triggers_stay_devices_while_the_window_is_audited(tmp_path):
     lines = ["ldr r3, =0x48000018; str r3, [r3]", "mov r4, r0", "str r3, [r3, #4]", "mov r5, r1"]
     window = "window.start = [{ write = 0x48000018 }, { write = 0x4800001c }]"
