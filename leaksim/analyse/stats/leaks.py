@@ -23,7 +23,10 @@ class Leaks:
     """[leak, (fixed, random)]"""
     classes: NDArray[np.int64]
     secrets: NDArray[np.uint8]
-    """[leak, secret]: how sure it is that the secret changes the statistic. From 0, no sign, to 2."""
+    """[leak, secret]: how sure it is that the secret changes the statistic. From 0, no sign, to 2.
+
+    Hits that wait for more traces have 1 for each secret that is still in question.
+    """
 
     def __len__(self) -> int:
         return len(self.t)
@@ -34,6 +37,11 @@ class Leaks:
         points = self.points[:, :, ADDRESS:]
         return hashed(points.reshape(len(self), points.shape[1] * points.shape[2]))
 
+    @property
+    def question(self) -> Keys:
+        """Equal for the hits of the same code that have the same secrets in question."""
+        return hashed(np.column_stack((self.code, np.packbits(self.secrets, axis=1).astype(np.uint64))))
+
     def select(self, chosen: NDArray[np.intp] | NDArray[np.bool_]) -> Leaks:
         return Leaks(*(getattr(self, field.name)[chosen] for field in fields(self)))
 
@@ -41,23 +49,22 @@ class Leaks:
         """Keeps the strongest of the leaks of the same code, with the secrets of them all."""
         if not len(self):
             return self
-        order, code = self._ranked()
+        order, code = self._ranked(self.code)
         starts = np.flatnonzero(np.r_[True, code[1:] != code[:-1]])
         return replace(self.select(order[starts]), secrets=np.maximum.reduceat(self.secrets[order], starts))
 
     def strongest(self, count: int) -> Leaks:
-        """Keeps so many of the leaks of the same code."""
-        order, code = self._ranked()
+        """Keeps so many of the hits of the same question."""
+        order, question = self._ranked(self.question)
         is_kept = np.ones(len(order), np.bool_)
-        is_kept[count:] = code[count:] != code[:-count]
+        is_kept[count:] = question[count:] != question[:-count]
         return self.select(order[is_kept])
 
-    def _ranked(self) -> tuple[NDArray[np.intp], Keys]:
-        """An order by code and then by strength, and the code in that order."""
-        code = self.code
+    def _ranked(self, keys: Keys) -> tuple[NDArray[np.intp], Keys]:
+        """An order by key and then by strength, and the keys in that order."""
         # Ties are broken by identity, so that the order of discovery never shows.
-        order = np.lexsort((hashed(self.points[:, :, PROBE]), self.classes, -np.abs(self.t), code))
-        return order, code[order]
+        order = np.lexsort((hashed(self.points[:, :, PROBE]), self.classes, -np.abs(self.t), keys))
+        return order, keys[order]
 
 
 def joined(parts: Sequence[Leaks]) -> Leaks:

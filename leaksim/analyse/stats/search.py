@@ -15,13 +15,14 @@ from numpy.typing import NDArray
 from leaksim.analyse.stats import thresholds
 from leaksim.analyse.stats.classes import InputClass
 from leaksim.analyse.stats.common_group import TIMES_AS_LARGE, CommonGroup
+from leaksim.analyse.stats.doubts import SURE, covering, unanswered
 from leaksim.analyse.stats.feeding import Combining, Feeder, Portion, begin
 from leaksim.analyse.stats.leaks import PROBE, STEP, Leaks, combination_keys, joined, merged
 from leaksim.analyse.stats.plan import OrderPlan
 from leaksim.analyse.stats.tasks import Outcome, Released, Settled, Task
 from leaksim.analyse.stats.timeline import peaks_of
 from leaksim.base._native import Tally
-from leaksim.base.arrays import Keys
+from leaksim.base.arrays import Bytes, Keys
 from leaksim.simulate.execute.simulator import Worker
 from leaksim.simulate.harness.inputs import Group
 
@@ -29,12 +30,10 @@ __all__ = ["Outcome", "Released", "Search", "Settled", "Task"]
 
 _LEAKS_AT_ONCE = 1 << 17
 _VISITS_KEPT = 8
-_NEARLY_AS_STRONG = 2 / 3
 _SCREENING_WORK = 7 / 8
 _WORTH_A_PAUSE = 1 / 8
 _T, _Z = 0, 1
 _MEANS = slice(2, 4)
-_SURE = 2
 
 Numbers = NDArray[np.uint32]
 Flags = NDArray[np.bool_]
@@ -61,17 +60,21 @@ class Search:
     def run_all(
         self, tasks: Sequence[Task], run_each: Callable[[Sequence[Task]], list[Outcome]]
     ) -> list[Outcome]:
-        """`run_each` applies `run`. Weak hits get more traces, until their code leaks in some class."""
+        """`run_each` applies `run`. Weak hits get more traces, until their code leaks in some class.
+
+        So do those that may leak one more secret, but only in the classes that show them best.
+        """
         outcomes = run_each(tasks)
         known = np.concatenate([outcome.certain for outcome in outcomes])
-        waiting = [outcome.doubtful for outcome in outcomes]
+        found = merged([outcome.leaks for outcome in outcomes])
+        waiting = [unanswered(outcome.doubtful, known, found) for outcome in outcomes]
         for is_first in (True, False):
-            waiting = [hits.select(~np.isin(hits.code, known)) for hits in waiting]
-            chosen = _covering(waiting) if is_first else [n for n, hits in enumerate(waiting) if len(hits)]
+            chosen = covering(waiting) if is_first else [n for n, hits in enumerate(waiting) if len(hits)]
             again = [replace(tasks[n], doubtful=waiting[n]) for n in chosen]
             for n, outcome in zip(chosen, run_each(again), strict=True):
                 outcomes[n] = replace(outcomes[n], leaks=merged([outcomes[n].leaks, outcome.leaks]))
                 known, waiting[n] = np.concatenate([known, outcome.leaks.code]), outcome.doubtful
+            waiting = [hits.select(~np.isin(hits.code, known)) for hits in waiting]
         return outcomes
 
     def run(self, worker: Worker, task: Task) -> Outcome:
@@ -127,7 +130,9 @@ class _Trial:
         z = tally.scores(numbers)[:, _Z] * np.sign(hits.t)
         screening = self._threshold(self._plan.statistics // self._plan.parts)
         repeated = z > thresholds.confirming_threshold(len(wanted), screening, looks=2)
-        leaks = replace(hits.select(repeated), secrets=self._attribute(numbers[repeated], sizes[1]))
+        hits = hits.select(repeated)
+        asked = np.asarray(hits.secrets.any(axis=0))
+        leaks = replace(hits, secrets=self._attribute(numbers[repeated], sizes[1], asked))
         none = leaks.select(np.arange(0))
         return Outcome(leaks.folded(), none, none, none.code, none.code)
 
@@ -219,25 +224,33 @@ class _Trial:
                 self._feed_afresh(sizes, is_final=is_final)
                 z = tally.scores(hits)[:, _Z] * np.sign(scores[:, _Z])
         repeated = z > thresholds.confirming_threshold(max(len(hits), 1), threshold, looks=2 - is_final)
-        involved = np.zeros((len(hits), secrets), np.uint8)
-        involved[repeated] = self._attribute(hits[repeated], sizes[1])
+        involved, asked = np.zeros((2, len(hits), secrets), np.uint8)
         is_certain = repeated | is_final
         if secrets > 1 and not is_final:
-            is_certain &= (z > thresholds.STRONG) & (involved == _SURE).any(axis=1)
+            involved, reached = self._attribute_roughly(hits, sizes[1])
+            involved[~repeated] = 0
+            # Few traces may not meet a rare probe often enough to tell.
+            asked[(reached | (z == 0)[:, None]) & (involved != SURE)] = 1
+            is_certain &= (z > thresholds.STRONG) & (involved == SURE).any(axis=1)
+        else:
+            involved[repeated] = self._attribute(hits[repeated], sizes[1], np.ones(secrets, np.bool_))
         if is_final:
-            hits, scores, involved = hits[repeated], scores[repeated], involved[repeated]
+            hits, scores = hits[repeated], scores[repeated]
+            involved, asked = involved[repeated], asked[repeated]
             repeated = is_certain = repeated[repeated]
         # An unmasked trace has millions of leaks, which take little room once they are folded.
         parts = [
-            self._sort_out(task, threshold, hits[n], scores[n], involved[n], repeated[n], is_certain[n])
+            self._sort_out(
+                task, threshold, hits[n], scores[n], (involved[n], asked[n]), repeated[n], is_certain[n]
+            )
             for n in _pieces(len(hits), len(hits) if search.declassify else _LEAKS_AT_ONCE)
         ]
         certain = np.unique(np.concatenate([part.certain for part in parts]))
-        doubtful = joined([part.doubtful for part in parts])
+        leaks, doubtful = merged([part.leaks for part in parts]), joined([part.doubtful for part in parts])
         return Outcome(
-            merged([part.leaks for part in parts]),
+            leaks,
             merged([part.declassified for part in parts]),
-            doubtful.select(~np.isin(doubtful.code, certain)).strongest(_VISITS_KEPT),
+            unanswered(doubtful, certain, leaks).strongest(_VISITS_KEPT),
             certain,
             np.concatenate([part.keys for part in parts]),
         )
@@ -248,19 +261,19 @@ class _Trial:
         threshold: float,
         hits: Numbers,
         scores: NDArray[np.float64],
-        secrets: NDArray[np.uint8],
+        secrets: tuple[Bytes, Bytes],
         repeated: Flags,
         is_certain: Flags,
     ) -> Outcome:
-        search, points = self._search, self._tally.points(hits)
+        search, points, (involved, asked) = self._search, self._tally.points(hits), secrets
         every = Leaks(
-            points, scores[:, _T], scores[:, _MEANS], np.full(len(hits), self._class.index), secrets
+            points, scores[:, _T], scores[:, _MEANS], np.full(len(hits), self._class.index), involved
         )
         released = whole = np.zeros(len(hits), np.bool_)
         if search.declassify and len(hits):
             judged = search.declassify(task, points, threshold)
             released, whole = judged.declassified, judged.whole
-        is_doubtful = ~is_certain & ~released
+        is_doubtful = (~is_certain | asked.any(axis=1)) & ~released
         if self._settled and self._settled.is_complete:
             is_doubtful[:] = False
         elif self._settled:
@@ -268,25 +281,43 @@ class _Trial:
         return Outcome(
             every.select(repeated & ~released).folded(),
             every.select(repeated & released).folded(),
-            every.select(is_doubtful).strongest(_VISITS_KEPT),
+            replace(every, secrets=asked).select(is_doubtful).strongest(_VISITS_KEPT),
             np.unique(every.code[is_certain & ~released]),
             # Masked bits beside the released ones must still take part in higher orders.
             combination_keys(points[(whole | ~released) & search.keeps_keys][:, :, PROBE]),
         )
 
-    def _attribute(self, leaks: Numbers, traces: int) -> NDArray[np.uint8]:
+    def _attribute(self, leaks: Numbers, traces: int, asked: Flags) -> Bytes:
         """Compares the fixed group, which the tally still holds, with one in which a single secret varies."""
-        names = list(self._class.secrets)
-        involved = np.zeros((len(leaks), len(names)), np.uint8)
-        if len(leaks) and len(names) > 1:
-            threshold = thresholds.attribution_threshold(involved.size * self._search.classes)
-            # With one key for all, only the inputs that differ from the last group's are drawn again.
-            key = self._class.fixed("attribute").key
-            for column, name in enumerate(names):
-                self._feed(1, replace(self._class.varying(name), key=key), range(traces))
-                z = np.abs(self._tally.scores(leaks)[:, _Z])
-                involved[:, column] = np.digitize(z, (thresholds.LIKELY_SECRET, threshold))
+        involved = np.zeros((len(leaks), len(asked)), np.uint8)
+        for column in np.flatnonzero(asked).tolist() if len(leaks) and len(asked) > 1 else ():
+            involved[:, column] = self._sureness(self._scores_varying(column, leaks, traces))
         return involved
+
+    def _attribute_roughly(self, hits: Numbers, traces: int) -> tuple[Bytes, Flags]:
+        """Also tells which secrets change any sample, as those may have an effect that takes more traces."""
+        shape = len(hits), len(self._class.secrets)
+        involved, reached = np.zeros(shape, np.uint8), np.zeros(shape, np.bool_)
+        if len(hits):
+            self._feed(1, self._class.fixed("attribute"), range(traces))
+            unvaried = self._tally.scores(hits)
+            for column in range(shape[1]):
+                scores = self._scores_varying(column, hits, traces)
+                involved[:, column] = self._sureness(scores)
+                reached[:, column] = (scores != unvaried).any(axis=1)
+        return involved, reached
+
+    def _scores_varying(self, secret: int, hits: Numbers, traces: int) -> NDArray[np.float64]:
+        # With one key for all, only the inputs that differ from the last group's are drawn again.
+        group = self._class.varying([*self._class.secrets][secret])
+        self._feed(1, replace(group, key=self._class.fixed("attribute").key), range(traces))
+        return self._tally.scores(hits)
+
+    def _sureness(self, scores: NDArray[np.float64]) -> NDArray[np.intp]:
+        threshold = thresholds.attribution_threshold(
+            len(scores) * len(self._class.secrets) * self._search.classes
+        )
+        return np.digitize(np.abs(scores[:, _Z]), (thresholds.LIKELY_SECRET, threshold))
 
 
 def _combining(search: Search, input_class: InputClass, part: int) -> Combining | None:
@@ -295,21 +326,6 @@ def _combining(search: Search, input_class: InputClass, part: int) -> Combining 
         return None
     pilots = (input_class.fixed("pilot"), input_class.random("pilot"))
     return Combining(plan.order, plan.reach, part, plan.parts, search.lower[0], pilots)
-
-
-def _covering(waiting: Sequence[Leaks]) -> list[int]:
-    """Few tasks that between them have all the code of these hits, at nearly its greatest strength."""
-    best = merged(waiting)
-    codes, floors = best.code, _NEARLY_AS_STRONG * np.abs(best.t)
-    covers = np.zeros((len(waiting), len(best)), np.bool_)
-    for row, hits in zip(covers, waiting, strict=True):
-        places = np.searchsorted(codes, hits.code)
-        row[places[np.abs(hits.t) >= floors[places]]] = True
-    chosen: list[int] = []
-    while covers.any():
-        chosen.append(int(covers.sum(axis=1).argmax()))
-        covers = covers[:, ~covers[chosen[-1]]]
-    return chosen
 
 
 def _pieces(count: int, size: int) -> Iterator[slice]:

@@ -49,9 +49,9 @@ class Outcome:
     leaks: Leaks
     declassified: Leaks
     doubtful: Leaks
-    """Hits that were too weak to be confirmed, or attributed, by few traces."""
+    """Hits that few traces could not confirm, or whose secrets they could not all tell."""
     certain: Keys
-    """The code of the leaks that were not, as `Leaks.code`."""
+    """The code that surely leaks some known secret, as `Leaks.code`."""
     keys: Keys
     """Of every leak, before folding, when a higher order follows."""
     traces: int = 0

@@ -77,3 +77,28 @@ def test_the_strongest_visits_of_a_leak_give_the_findings_of_them_all(tmp_path, 
     monkeypatch.setattr(search, "_VISITS_KEPT", 32)
     assert found(few) == {(2, "register-value")}
     assert as_data(few) == as_data(leaksim.run(path, traces=8192, **SETTINGS))
+
+
+def _joined(first, second, bits):
+    """Leaves two values in r5 and r6 whose XOR has some bits of a secret among random ones."""
+    return f"mov r5, r2; bfi r5, {first}, #0, #{bits}; ubfx r6, {second}, #0, #{bits}"
+
+
+@pytest.mark.parametrize(
+    "calls",
+    [
+        f"{_joined('r0', 'r1', 31)}; bl 1f; {_joined('r8', 'r9', 1)}; bl 1f",
+        f".rept 9; {_joined('r0', 'r1', 2)}; bl 1f; .endr; {_joined('r8', 'r9', 1)}; bl 1f",
+        f"{_joined('r0', 'r1', 8)}; bfi r5, r8, #8, #1; bfi r6, r9, #8, #1; bl 1f",
+        f"{_joined('r0', 'r1', 31)}; bl 1f; {_joined('r8', 'r9', 8)}; lsrs r7, r2, #26; it eq; bleq 1f",
+    ],
+    ids=["in another call", "among many calls", "in the same word", "in a rare call"],
+)
+def test_a_waiver_for_a_strong_secret_does_not_hide_a_weak_one(tmp_path, monkeypatch, calls):
+    monkeypatch.setattr(thresholds, "_CHEAP_INSTRUCTIONS", 0)
+    waiver = '[[waivers]]\nfunction = "f"\nsecrets = ["x"]\nreason = "x is public soon"'
+    path = write_scenario(
+        tmp_path, f"push {{lr}}; {calls}; pop {{pc}}\n1: eor r4, r5, r6", INPUTS, extra=waiver
+    )
+    report = leaksim.run(path, traces=32 * 4000, **SETTINGS)
+    assert [(f.site.location.line, f.secrets) for f in report.findings] == [(2, ("x", "y"))]
