@@ -46,6 +46,8 @@ pub enum Piece {
     Call(u32, u32),
     /// Whatever has not been lifted yet of the loop that ends at this address.
     Rest(u32),
+    /// Not a count, but when that loop was last restarted. Loops may nest and overlap.
+    Restarted(u32),
 }
 
 #[inline(always)]
@@ -77,8 +79,7 @@ pub fn pieces_of_loop(program: &Program, end: &Instruction) -> impl Iterator<Ite
                 }
                 _ => None,
             };
-            let rest = instruction.restarts.map(|_| Piece::Rest(instruction.address));
-            [Some(Piece::Code(instruction.address)), call, rest].into_iter().flatten()
+            [Some(Piece::Code(instruction.address)), call].into_iter().flatten()
         })
         .chain(end.restarts.map(|_| Piece::Rest(end.address)))
 }
@@ -170,7 +171,7 @@ impl Aligner {
                     program.find(address).into_iter().for_each(|at| *self.count(at) = count)
                 }
                 Piece::Call(site, target) => drop(self.calls.insert((self.context, site, target), count)),
-                Piece::Rest(_) => {}
+                Piece::Rest(_) | Piece::Restarted(_) => {}
             }
         }
     }

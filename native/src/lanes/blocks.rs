@@ -87,12 +87,11 @@ impl Blocks {
                 .for_each(|at| traffic.inherit(Piece::Code(leader), Piece::Code(at)));
         }
         self.blocks = self.leaders.iter().filter_map(|&at| Some((at, self.block(at, program)?))).collect();
-        let mut loops: Vec<_> = self.blocks.iter().filter(|(_, block)| !block.restarts.is_empty()).collect();
-        // Inner loops go first.
-        loops.sort_by_key(|&(&end, block)| (block.restarts.len(), end));
-        for (&end, block) in loops {
-            block.restarts.iter().for_each(|&piece| traffic.inherit(Piece::Rest(end), piece));
+        let mut loops_around = FxHashMap::<Piece, Vec<u32>>::default();
+        for (&end, block) in &self.blocks {
+            block.restarts.iter().for_each(|&piece| loops_around.entry(piece).or_default().push(end));
         }
+        loops_around.iter().for_each(|(&piece, ends)| traffic.inherit_restarts(ends, piece));
         self.measure_distances(program);
     }
 

@@ -51,6 +51,8 @@ pub struct Traffic {
     pub time: usize,
     pub clocks: Clocks,
     until_check: usize,
+    /// Of any loop.
+    restarts: u64,
     /// The last address that a trace was run under Unicorn for.
     asked: Option<u32>,
     /// The step at which a lane was given up, and the lane.
@@ -70,6 +72,7 @@ impl Traffic {
             time: 0,
             clocks: Clocks::TOGETHER,
             until_check: STEPS_BETWEEN_CHECKS,
+            restarts: 0,
             asked: None,
             left: Vec::new(),
         }
@@ -123,6 +126,11 @@ impl Traffic {
             let restarted = restarted_count(convoy.address, count);
             frame.counts.entry(piece).or_default().set(restarted, &convoy.lanes, &frame.lanes);
         }
+        if !block.restarts.is_empty() {
+            self.restarts += 1;
+            let times = frame.counts.entry(Piece::Restarted(convoy.address)).or_default();
+            times.set(self.restarts, &convoy.lanes, &frame.lanes);
+        }
         self.clocks.era += u64::from(convoy.lanes.count() < self.everyone.count());
         convoy.steps += block.instructions.len();
         (frame.context, count)
@@ -133,6 +141,24 @@ impl Traffic {
         for frame in &mut self.frames[..self.depth] {
             if let Some(counts) = frame.counts.get(&whole).cloned() {
                 frame.counts.entry(part).or_insert(counts);
+            }
+        }
+    }
+
+    /// A piece that is counted from now on starts, in each lane, from the last restart of a loop around it.
+    pub fn inherit_restarts(&mut self, ends: &[u32], piece: Piece) {
+        for frame in self.frames[..self.depth].iter_mut().filter(|frame| !frame.counts.contains_key(&piece)) {
+            let mut restarts = Vec::new();
+            for &end in ends {
+                let Some(times) = frame.counts.get(&Piece::Restarted(end)) else { continue };
+                for (time, lanes) in times.groups(frame.lanes).filter(|&(time, _)| time > 0) {
+                    let counts = frame.counts[&Piece::Rest(end)].groups(lanes);
+                    restarts.extend(counts.map(|(count, lanes)| (time, count, lanes)));
+                }
+            }
+            restarts.sort_unstable_by_key(|&(time, ..)| time);
+            for (_, count, lanes) in restarts {
+                frame.counts.entry(piece).or_default().set(count, &lanes, &frame.lanes);
             }
         }
     }

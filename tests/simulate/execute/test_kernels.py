@@ -21,6 +21,9 @@ PROGRAMS = {
     "a branch on a public input": "tst r3, #1; beq 1f; mov r4, r0; 1: mov r4, r1",
     "a public index": "ldr r7, =table; and r4, r3, #12; str r0, [r7, r4]; str r1, [r7, #4]",
     "a rare branch": "mov r4, r0; lsls r5, r2, #22; bne 1f; mov r4, r2; 1: mov r4, r1",
+    "rare code in a loop that another follows": """mov r7, #2; 1: ror r2, #8; and r4, r2, #254; orr r4, r7
+        cmp r4, #1; bne 2f; mov r5, r0; mov r2, #-1; b 1b; 2: ror r2, #3; subs r6, #1; bgt 2b
+        mov r5, r1; cmp r7, #1; beq 3f; sub r7, #1; tst r3, #0; bne 4f; b 1b; 3: nop; 4: nop""",
     "a rare condition": "lsls r5, r2, #22; it eq; moveq r0, r1; mov r0, r2",
 }
 
