@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import cache, partial
 
 from leaksim.base import _native
@@ -38,7 +38,9 @@ class Code:
         if address in self.setup.harness:
             return (self.setup.harness[address],)
         if address not in self._blocks:
-            self._blocks[address] = tuple(map(self.setup.instrument, self._lift(address, code, thumb)))
+            # Asked in the words of `_decoded`, so that neither lifts what the other has.
+            lifted = self._lift(address, code[:LOOKAHEAD], thumb and self.setup.image.core.is_arm)
+            self._blocks[address] = tuple(map(self.setup.instrument, lifted))
             last = self._blocks[address][-1]
             self._ending_at[last.address + last.size] = last
             left = (loop_left(address, each, self._block_at) for each in self._before(address))
@@ -117,15 +119,15 @@ class Program:
         lifted, ports = bound.instruction, self._ports
         events = [
             (
-                event.origin,
-                _optional(event.when),
-                "silent" if event.silent else event.component.measure,
-                _operands(event.new),
-                _operands(event.old),
-                None if event.pooled else _slot(event.holder),
-                _slot(event.holder) if event.enters else None,
+                origin,
+                _optional(when),
+                "silent" if silent else component.measure,
+                [*map(_operand, new)],
+                [*map(_operand, old)],
+                None if pooled or holder is None else _operand(holder) - _native.SLOT,
+                _operand(holder) - _native.SLOT if enters and holder is not None else None,
             )
-            for event in bound.events
+            for component, _, origin, when, new, old, holder, silent, enters, pooled in bound.events
         ]
         # Unicorn is moved past an emulated instruction, except that it runs a no-op in the driver, and in an
         # IT block, where it ignores writes to the pc.
@@ -165,13 +167,5 @@ def _operand(value: Value) -> int:
     return _native.SLOT + _native.FIRST_LATCH + _native.WIDEST * value.index + value.word
 
 
-def _operands(values: Iterable[Value]) -> list[int]:
-    return [*map(_operand, values)]
-
-
 def _optional(value: Value | None) -> int | None:
     return None if value is None else _operand(value)
-
-
-def _slot(value: Value | None) -> int | None:
-    return None if value is None else _operand(value) - _native.SLOT

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import cache
 from typing import NamedTuple
 
 from leaksim.base import _native
@@ -101,12 +100,16 @@ class Binder:
             self._plans[words] = sorted(self._plan(words), key=lambda step: step.take.shadow)
         lifted = Builder.extending(instruction)
         events = []
+        evaluators: dict[bool, Evaluator] = {}
 
-        @cache
         def formulas(of_shadow: bool) -> Evaluator:
-            source = self._shadow_of(instruction) if of_shadow else instruction
-            assert source is not None
-            return Evaluator(self._formulas, source, lifted, self._previous, self._shadow_of)
+            if of_shadow not in evaluators:
+                source = self._shadow_of(instruction) if of_shadow else instruction
+                assert source is not None
+                evaluators[of_shadow] = Evaluator(
+                    self._formulas, source, lifted, self._previous, self._shadow_of
+                )
+            return evaluators[of_shadow]
 
         for component, take, latch in self._plans[words]:
             origin, name, values = self._values(instruction, lifted, take, formulas)
