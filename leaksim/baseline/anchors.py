@@ -32,22 +32,26 @@ def anchored(findings: Sequence[Finding], program: Program) -> list[Finding]:
     for addresses in by_symbol.values():
         if not leaking.isdisjoint(addresses):
             anchors.update(_anchors([site_of(program, address) for address in addresses]))
-    taken: set[str] = set()
-    found = (replace(finding, anchor=anchors[finding.address]) for finding in findings)
-    return list(numbered((replace(finding, fingerprint=_kind(finding)) for finding in found), taken))
+    prints = _fingerprints((_kind(finding, anchors[finding.address]) for finding in findings), set())
+    return [replace(f, anchor=anchors[f.address], fingerprint=next(prints)) for f in findings]
 
 
 def numbered(findings: Iterable[Finding], taken: set[str]) -> Iterator[Finding]:
     """Tells alike findings apart by the first number that is not taken, and takes it."""
+    listed = [*findings]
+    prints = _fingerprints((finding.fingerprint.partition(":")[0] for finding in listed), taken)
+    return (replace(finding, fingerprint=next(prints)) for finding in listed)
+
+
+def _fingerprints(kinds: Iterable[str], taken: set[str]) -> Iterator[str]:
     last: dict[str, int] = {}
-    for finding in findings:
-        kind = finding.fingerprint.partition(":")[0]
+    for kind in kinds:
         number = last.get(kind, 1)
         while f"{kind}:{number}" in taken:
             number += 1
         last[kind] = number
         taken.add(f"{kind}:{number}")
-        yield replace(finding, fingerprint=f"{kind}:{number}")
+        yield f"{kind}:{number}"
 
 
 def _anchors(sites: Sequence[Site]) -> Iterator[tuple[int, Anchor]]:
@@ -77,7 +81,6 @@ def _token(text: object) -> str:
     return shapes.digest(text, digits=_TOKEN_DIGITS)
 
 
-def _kind(finding: Finding) -> str:
-    assert finding.anchor is not None
-    token = finding.anchor.outline.instructions[finding.anchor.instruction]
+def _kind(finding: Finding, anchor: Anchor) -> str:
+    token = anchor.outline.instructions[anchor.instruction]
     return shapes.digest(shapes.function_of(finding.site.location), token, finding.component, finding.order)

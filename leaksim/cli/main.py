@@ -57,7 +57,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     # NumPy would start a thread per core, which costs time and address space.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Lifting makes many objects that live to the end, and searching them for cycles doubles its time.
-    gc.set_threshold(200_000, 50)
+    gc.set_threshold(1_000_000, 50)
     atexit.register(gc.freeze)
     # Once glibc has freed a block this large, it reuses smaller ones and does not map each afresh.
     bytes(30 << 20)

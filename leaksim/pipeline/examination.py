@@ -9,7 +9,6 @@ from functools import partial
 
 import numpy as np
 
-from leaksim.analyse.declassify.declassifier import Declassifier
 from leaksim.analyse.prover.budget import budget_of
 from leaksim.analyse.prover.decisions import Decisions
 from leaksim.analyse.prover.excuses import Excuses
@@ -122,8 +121,11 @@ class Examination:
         sizes = group_sizes(traces, len(self.classes))
         lower: list[Keys] = []
         instructions = 0
-        releases = self.classes[0].secrets and any(output.released for output in self._scenario.outputs)
-        declassify = Declassifier(self.simulator, self.classes) if releases else None
+        declassify = None
+        if self.classes[0].secrets and any(output.released for output in self._scenario.outputs):
+            from leaksim.analyse.declassify.declassifier import Declassifier  # late, as few runs need it
+
+            declassify = Declassifier(self.simulator, self.classes)
         checkpoint, feeder = self._feeding(traces, seen)
         # Declassification and higher orders need the test's own hits.
         with_leaks = not declassify and len(plans) == 1

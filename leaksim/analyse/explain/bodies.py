@@ -56,7 +56,8 @@ class MacroLines:
             if bodies.is_call(where.line):
                 texts = self._instructions(site)
                 self._lines.update(zip(texts, bodies.lines(where.line, [*texts.values()]), strict=True))
-        return replace(site, macro_body=self._lines.setdefault(site.address, None))
+        body = self._lines.setdefault(site.address, None)
+        return site if body is site.macro_body else Site(site.address, site.instruction, where, body)
 
     def _is_in_assembler_macro(self, where: Location) -> bool:
         macro = self._macro_at(where)

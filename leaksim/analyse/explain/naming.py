@@ -92,10 +92,13 @@ class Namer:
             return None
         sums = []
         for terms in bits:
-            total: frozenset[Bit] = frozenset()
+            if len(terms) == 1:
+                sums.append(named[terms[0] >> 5][terms[0] & 31])
+                continue
+            total: set[Bit] = set()
             for term in terms:
-                total = total ^ named[term >> 5][term & 31] if total else named[term >> 5][term & 31]
-            sums.append(total)
+                total ^= named[term >> 5][term & 31]
+            sums.append(frozenset(total))
         return Formula(tuple(sums), constant)
 
     def _variable(self, number: int) -> Bits | None:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from leaksim.analyse.explain.expressions import Expression, is_complement, leaves
@@ -14,6 +15,8 @@ from leaksim.target.scenario.records import Role
 
 _MOST_TERMS = 6
 _MOST_LISTED = 4
+_FORMULAS_KEPT = 256
+"""The findings of neighbouring instructions are about the same words."""
 _LONGEST_EXPRESSION = 120
 _MIX = "a linear mix of "
 _SIGNS = {Op.AND: "&", Op.OR: "|", Op.XOR: "^", Op.ADD: "+", Op.SUB: "-", Op.MUL: "*"}
@@ -36,9 +39,8 @@ class Speller:
         self._units = defaultdict[Quantity, int](lambda: 32)
         self._texts: dict[Formula, str] = {}
         for formula in dict.fromkeys(formulas):
-            for element, moves in _moves(formula, defaultdict(lambda: 32)).items():
-                unit = _declared_unit(element.source) or _unit_of(moves)
-                self._units[element.source] = max(self._units.get(element.source, 0), unit)
+            for source, unit in _units_in(formula).items():
+                self._units[source] = max(self._units.get(source, 0), unit)
 
     @property
     def legend(self) -> tuple[str, ...]:
@@ -73,10 +75,11 @@ class Speller:
         return " and ".join(filter(None, (", ".join(names[:-1]), *names[-1:])))
 
     def listed(self, bits: Iterable[Bit]) -> list[str]:
-        elements = {_Element(source, at // self._units[source], share) for source, share, at in bits}
+        units = self._units
+        elements = map(_Element._make, {(source, at // units[source], share) for source, share, at in bits})
         runs: list[list[_Element]] = []
         for element in sorted(elements, key=lambda e: (*_rank(e)[:2], e.share, e.number)):
-            if runs and runs[-1][-1] == element._replace(number=element.number - 1):
+            if runs and runs[-1][-1] == (element.source, element.number - 1, element.share):
                 runs[-1].append(element)
             else:
                 runs.append([element])
@@ -140,10 +143,25 @@ class Speller:
         return min(unit, 8 * source.bytes - unit * element.number)
 
 
+@lru_cache(maxsize=_FORMULAS_KEPT)
 def is_mix(formula: Formula) -> bool:
     """Whether it has too many terms to write out, even where whole words move."""
     terms = {(source, share, byte // 4, left) for source, share, byte, left in formula.moves}
     return len(terms) > 2 * _MOST_TERMS
+
+
+@lru_cache(maxsize=_FORMULAS_KEPT)
+def _units_in(formula: Formula) -> Mapping[Quantity, int]:
+    """The widest piece of each source that it moves as one."""
+    words: dict[tuple[Quantity, int, int], dict[int, int]] = {}
+    for (source, share, byte, left), bits in formula.moves.items():
+        rotations = words.setdefault((source, share, byte >> 2), {})
+        rotations[left] = rotations.get(left, 0) | bits << 8 * (byte & 3)
+    units: dict[Quantity, int] = {}
+    for (source, _, _), moves in words.items():
+        if (known := units.get(source, 0)) < 32:
+            units[source] = max(known, _declared_unit(source) or _unit_of(moves))
+    return units
 
 
 def _moves(formula: Formula, units: dict[Quantity, int]) -> dict[_Element, dict[int, int]]:

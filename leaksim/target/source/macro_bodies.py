@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,6 +24,7 @@ _MOST_NESTED = 32
 _COMMENT = re.compile(r'"(?:\\.|[^"\\\n])*"|/\*.*?\*/|(?://|(?<!\\)@|(?<=\S)[ \t]+#[ \t])[^\n]*', re.DOTALL)
 _STATEMENT = re.compile(r"\s*(?:[\w.$\\@()]+:\s*)*(#\s*\w*|[^\s,]*)[\s,]*(.*?)\s*")
 _SILENT = re.compile(r"\.(?:req|unreq|set|equ|equiv|globl|global|type|size|cfi_\w+|error|warning|print)")
+_DIRECTIVE = re.compile(r"#(if\w*|elif\w*|else|endif|define|undef|include)")
 _PLAIN = re.compile(r"#?-?[\w.]+")
 _REPEATS = (".rept", ".rep", ".irp", ".irpc")
 _LONG_PSEUDO = frozenset(("li", "la", "lla", "call", "tail", "adrl"))
@@ -178,10 +180,10 @@ def _statements(path: Path, name: str) -> list[_Statement]:
     statements = []
     for number, line in enumerate(_COMMENT.sub(blank, "\n".join(source_lines(path))).split("\n"), 1):
         for text in [line] if line.lstrip().startswith("#") else line.split(";"):
-            if (found := _STATEMENT.fullmatch(text)) and (word := "".join(found[1].split())):
-                is_directive = re.fullmatch(r"#(if\w*|elif\w*|else|endif|define|undef|include)", word)
-                if is_directive or not word.startswith("#"):
-                    statements.append(_Statement(word, found[2], Location(None, name, number, path)))
+            found = _STATEMENT.fullmatch(text)
+            word = "".join(found[1].split()) if found else ""
+            if found and word and (not word.startswith("#") or _DIRECTIVE.fullmatch(word)):
+                statements.append(_Statement(word, found[2], Location(None, name, number, path)))
     return statements
 
 
@@ -234,9 +236,12 @@ def _arguments(text: str) -> list[str]:
 
 
 def _substituted(text: str, values: Mapping[str, str]) -> str:
+    if "\\" not in text:
+        return text
     return re.sub(r"\\(\w+)", lambda use: values.get(use[1], use[0]), text).replace("\\()", "")
 
 
+@lru_cache
 def _operation(mnemonic: str) -> str:
     """Without the marks of an encoding."""
     plain = re.sub(r"^c\.|\.[wn]$", "", mnemonic.lower())
