@@ -18,6 +18,9 @@ const ELIMINATING: u64 = 400_000;
 const EXPANDING: u64 = 100_000;
 /// Products that nest deeper than this look like a carry chain.
 const SHALLOW: u8 = 2;
+/// With more terms than this, a glance costs more than looking it up.
+const LONG_SUM: usize = 12;
+const MOST_GLANCED: usize = 7000;
 
 /// A weighted sum: of biases, or of the probabilities that bits are 1.
 pub type Terms = Vec<(Weight, Bit)>;
@@ -36,7 +39,9 @@ pub struct Judge {
     /// The steps that `count_directly` may still waste. It earns some with each success.
     direct_credit: i64,
     simplified: FxHashMap<Bit, Simplified>,
-    scratch: Vec<Bit>,
+    /// Recent glances at long sums. The same two values meet on several buses, one soon after the other.
+    glanced: FxHashMap<(Bit, Bit), (bool, u64)>,
+    scratch: [Vec<Bit>; 3],
     /// The work at which the current statistic is given up.
     pub deadline: u64,
     /// What the public inputs must meet for the current statistic to exist.
@@ -58,7 +63,8 @@ impl Judge {
             diagrams: [Depth::Closed, Depth::ToCuts, Depth::ToInputs, Depth::LowFirst].map(Diagrams::new),
             direct_credit: 16 * COUNTING_DIRECTLY as i64,
             simplified: FxHashMap::default(),
-            scratch: Vec::new(),
+            glanced: FxHashMap::default(),
+            scratch: Default::default(),
             deadline: 0,
             assumed: Bit::ONE,
             negligible,
@@ -95,22 +101,53 @@ impl Judge {
         if !graph.coexist(&[a, b]) {
             return None;
         }
-        let terms = &mut self.scratch;
-        cancelled(graph.terms(&a), graph.terms(&b), terms);
-        graph.work += 4 + terms.len() as u64;
-        if terms.iter().all(|&term| graph[term].secrets == 0) {
-            return Some(Rule::Mask);
+        let pair = (a.min(b), a.max(b));
+        let is_long = graph.terms(&a).len() + graph.terms(&b).len() > LONG_SUM;
+        if is_long && let Some(&(is_masked, steps)) = self.glanced.get(&pair) {
+            graph.work += steps;
+            return is_masked.then_some(Rule::Mask);
         }
-        let mut masks: Vec<_> =
-            terms.iter().copied().filter(|&term| graph[term].kind == Kind::Mask).collect();
+        let (is_masked, steps) = self.look_for_lone_mask(a, b);
+        if is_long {
+            if self.glanced.len() >= MOST_GLANCED {
+                self.glanced.clear();
+            }
+            self.glanced.insert(pair, (is_masked, steps));
+        }
+        is_masked.then_some(Rule::Mask)
+    }
+
+    /// Whether the XOR has such a mask or no secret, and the steps that it would take to find that again.
+    fn look_for_lone_mask(&mut self, a: Bit, b: Bit) -> (bool, u64) {
+        let (graph, [terms, masks, products]) = (&mut self.graph, &mut self.scratch);
+        cancelled(graph.terms(&a), graph.terms(&b), terms);
+        let (mut steps, mut secrets) = (4 + terms.len() as u64, 0);
+        graph.work += steps;
+        masks.clear();
+        products.clear();
         for &term in terms.iter() {
-            if graph[term].nonlinear && !masks.is_empty() {
-                let inside = graph.support(term);
-                graph.work += 2 * masks.len() as u64;
-                masks.retain(|mask| inside.binary_search(mask).is_err());
+            let node = &graph[term];
+            secrets |= node.secrets;
+            if node.kind == Kind::Mask {
+                masks.push(term);
+            }
+            if node.nonlinear {
+                products.push(term);
             }
         }
-        (!masks.is_empty()).then_some(Rule::Mask)
+        if secrets == 0 {
+            return (true, steps);
+        }
+        for &product in products.iter() {
+            if masks.is_empty() {
+                break;
+            }
+            let inside = graph.support(product);
+            graph.work += 2 * masks.len() as u64;
+            steps += 2 + 2 * masks.len() as u64;
+            masks.retain(|mask| inside.binary_search(mask).is_err());
+        }
+        (!masks.is_empty(), steps)
     }
 
     /// Whether eliminating masks shows the joint distribution of some bits to be independent of the secrets.

@@ -1,6 +1,7 @@
 //! Reads a table at an index that is not constant.
 
 use indexmap::IndexSet;
+use itertools::Itertools;
 use rustc_hash::FxBuildHasher;
 
 use super::graph::{Bit, Graph, Kind};
@@ -24,7 +25,8 @@ pub fn variables(bits: &[Bit]) -> Vec<Bit> {
 pub fn spelled(bits: &[Bit], variables: &[Bit]) -> Vec<u32> {
     let ones =
         |test: &dyn Fn(Bit) -> bool| bits.iter().rev().fold(0, |n, &bit| n << 1 | u32::from(test(bit)));
-    let mut numbers = vec![ones(&|bit| bit == Bit::ONE || variables.contains(&!bit))];
+    let mut numbers = Vec::with_capacity(1 << variables.len());
+    numbers.push(ones(&|bit| bit == Bit::ONE || variables.contains(&!bit)));
     for variable in variables {
         let flipped = ones(&|bit| bit.node() == variable.node());
         numbers.extend_from_within(..);
@@ -37,6 +39,9 @@ pub fn spelled(bits: &[Bit], variables: &[Bit]) -> Vec<u32> {
 /// The same table, over the distinct variables of its index alone.
 fn narrowed<T: Copy>(entries: &[T], index: &[Bit]) -> (Vec<T>, Vec<Bit>) {
     let variables = variables(index);
+    if variables == index {
+        return (entries[..1 << index.len()].to_vec(), variables);
+    }
     (spelled(index, &variables).into_iter().map(|at| entries[at as usize]).collect(), variables)
 }
 
@@ -69,7 +74,8 @@ impl Graph {
             return result;
         }
         let (entries, index) = narrowed(entries, index);
-        let nodes: IndexSet<_, FxBuildHasher> = entries.iter().map(|entry| entry.positive()).collect();
+        let nodes: IndexSet<_, FxBuildHasher> =
+            entries.iter().map(|entry| entry.positive()).dedup().collect();
         if nodes.len() > 2 && index.len() <= 4 {
             return self.selection(&entries, &index);
         }

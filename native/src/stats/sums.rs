@@ -107,6 +107,8 @@ impl Gauge {
     #[inline(always)]
     pub fn is_below(&mut self, moments: [Moments; 2], bound: f64) -> bool {
         match self.read(moments) {
+            // Many probes are the same constant in both groups.
+            (0.0, 0.0) => bound > 0.0,
             (_, 0.0) => Comparison::of(moments).t.abs() < bound,
             (square, variance) => square < bound * bound * variance,
         }
