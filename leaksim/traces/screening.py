@@ -34,6 +34,8 @@ _QUIET, _QUIET_GAP = 4, 2.5
 _MANY_LEVELS = 0.25
 """Where such a share of all values is distinct, there is noise."""
 _SMALLEST_GROUP = 16
+_MISSED_CHANGES = 12
+"""A group that should have so many, at the file's rate, is not constant by chance."""
 _BY_CHANCE = 1e-3
 _OVER_RANGE = 10
 """Times the span of the usual values."""
@@ -43,6 +45,7 @@ _COMMON_IN_A_GROUP = 0.25
 _CLIPPED_SHARE = 0.01
 _PILE_UP = 3
 """How many times as often as its neighbour the last level must occur."""
+_LOW_PILE, _BEYOND_CHANCE = 1.2, 4.5
 _FEWEST_LEVELS = 16
 
 
@@ -194,8 +197,9 @@ def _is_noisy(pilot: Floats, groups: NDArray[np.intp]) -> bool:
     for group in np.flatnonzero(np.bincount(groups) >= _SMALLEST_GROUP):
         traces = pilot[groups == group]
         is_inside = (traces[0] > levels[0]) & (traces[0] < levels[-1])
-        # Padding is the same in every group.
-        if ((np.ptp(traces, axis=0) == 0) & (np.ptp(pilot, axis=0) > 0) & is_inside).any():
+        # Padding is the same in every group, and noise far below one level misses some groups by chance.
+        is_missed = (pilot != traces[0]).mean(axis=0) * len(traces) > _MISSED_CHANGES
+        if ((np.ptp(traces, axis=0) == 0) & is_missed & is_inside).any():
             return False
     # Nor does noise leave a fixed group at exactly 0, with nothing near.
     return len(levels) > 2 and not _is_isolated(pilot, levels, groups)
@@ -257,7 +261,7 @@ def _repeats(halves: Keys, among: Mask) -> Mask:
 
 def _clipped(file: TraceFile, rails: tuple[float, float]) -> Mask:
     """The tail of a distribution thins out towards its end. That of a clipped one piles up there."""
-    at_rail, beside = np.zeros((2, 2, file.samples), np.intp)
+    at_rail, beside, further = np.zeros((3, 2, file.samples), np.intp)
     neighbours, levels = np.array([np.inf, np.inf]), 0
     for _, traces in _chunks(file):
         levels = levels if levels >= _FEWEST_LEVELS else max(levels, len(np.unique(traces[:256])))
@@ -266,13 +270,18 @@ def _clipped(file: TraceFile, rails: tuple[float, float]) -> Mask:
             at_rail[side] += (distance == 0).sum(axis=0)
             nearest = distance.min(where=distance > 0, initial=np.inf)
             if nearest < neighbours[side]:
-                neighbours[side], beside[side] = nearest, 0
+                neighbours[side], beside[side], further[side] = nearest, 0, 0
             beside[side] += (distance == neighbours[side]).sum(axis=0)
+            further[side] += (np.rint(distance / neighbours[side]) == 2).sum(axis=0)
     is_often = at_rail >= max(_CLIPPED_SHARE * file.count, 4)
     is_piled = at_rail > _PILE_UP * beside + _PILE_UP * np.sqrt(beside)
     # A sample that is always 0 may be padding or an idle cycle, unless others reach 0 only at times.
     is_idle = (at_rail == file.count) & (np.array(rails) == 0)[:, None]
     is_rail = (is_often & is_piled & ~is_idle).any(axis=1, keepdims=True)
+    # Where the noise spans few levels a pile is low, but it still rises from a tail that falls.
+    is_tail = is_often & (2 * at_rail < file.count) & (further > beside / 2)
+    last, second, third = ((each * is_tail).sum(axis=1, keepdims=True) for each in (at_rail, beside, further))
+    is_rail |= (third > second) & (last > _LOW_PILE * second + _BEYOND_CHANCE * np.sqrt(last + second))
     clipped: Mask = (is_often & is_rail).any(axis=0) & (levels >= _FEWEST_LEVELS)
     return clipped
 

@@ -23,6 +23,7 @@ from leaksim.traces.groups import Groups, groups_of
 from leaksim.traces.layout import Listed
 from leaksim.traces.read import TraceFile
 from leaksim.traces.screening import screen
+from leaksim.traces.slips import slipped_sample
 
 _MOST_PEAKS = 10
 _PEAK_WIDTH = 4
@@ -108,6 +109,13 @@ def assess(
         doubts.append("no sample differs between any two traces. Check the probe and the model.")
     if layout.ADDRESS in file.arrays:
         doubts.append("the timing varies between traces, which can hide a leak. 'leaksim run' aligns them.")
+    if not leaking and not doubts and len(sizes) == 1:
+        variances = np.array([each.central(2) for each in moments])
+        if (sample := slipped_sample(file, groups.fixed, variances)) is not None:
+            doubts.append(
+                f"the groups differ in sample {sample:,} within parts of the file, and that cancels out. "
+                "If they take turns, a lost trace may have swapped them. Give --groups each trace's input."
+            )
     verdict = Verdict.LEAKING if leaking else Verdict.INCONCLUSIVE if doubts else Verdict.CLEAN
     return Assessment(
         file.path,

@@ -221,3 +221,40 @@ def test_text_in_a_trs_header_need_not_be_utf8(tmp_path, tag):
     header = bytes.fromhex("410402000000 420403000000 430101 44020100") + bytes([tag, len(value)]) + value
     (tmp_path / "t.trs").write_bytes(header + b"\x5f\0" + bytes(range(8)))
     assert traces_of(tmp_path / "t.trs").tolist() == [[1, 2, 3], [5, 6, 7]]
+
+
+@pytest.mark.parametrize(
+    ("other", "fault"),
+    [
+        (text("Source,CH2\nTIME,VOLT\n", TIMES, TRACES[1]), "channels"),
+        (text("Source,CH1\nTIME,CH1\n", TIMES, TRACES[1]), "channels"),
+        (text("Source,CH1\nTIME,VOLT\n", 1.25 * TIMES, TRACES[1]), "sample rate"),
+    ],
+    ids=["source", "name", "rate"],
+)
+def test_files_of_other_settings_are_no_series(tmp_path, other, fault):
+    (tmp_path / "w0.csv").write_text(text("Source,CH1\nTIME,VOLT\n", TIMES, TRACES[0]))
+    (tmp_path / "w1.csv").write_text(other)
+    with pytest.raises(LeaksimError, match=f"differ in their {fault}"):
+        traces_of(tmp_path)
+
+
+def test_groups_cannot_alternate_across_a_missing_file(tmp_path):
+    for number, trace in zip([0, 1, 2, 4, 5, 6], TRACES, strict=True):
+        (tmp_path / f"w{number}.csv").write_text(text("TIME,CH1\n", TIMES, trace))
+    assert np.array_equal(traces_of(tmp_path), TRACES)
+    with pytest.raises(LeaksimError, match=r"missing after w2\.csv"):
+        traces_of(tmp_path, {"fixed": "alternate"})
+
+
+def test_bare_columns_that_share_a_shape_are_not_taken_for_rows(tmp_path):
+    traces, path = (
+        np.random.default_rng(0).normal(4 * np.sin(COUNT), 1, (40, 70)).round(3),
+        tmp_path / "t.csv",
+    )
+    path.write_text(text("", traces))
+    assert np.array_equal(traces_of(path), traces)
+    path.write_text(text("", traces.T))
+    with pytest.raises(LeaksimError, match="traces=columns"):
+        traces_of(path)
+    assert np.array_equal(traces_of(path, {"traces": "columns"}), traces)

@@ -193,3 +193,12 @@ def test_toggles_that_were_left_beside_a_capture_excuse_no_fault(judged):
     traces = noise()
     traces[7] = 0
     assert judged(traces, **{"toggles.state": np.ones((COUNT, 5), np.uint16)})[1] == {"blank": [7]}
+
+
+@pytest.mark.parametrize("fault", ["blank", "repeated", "clipped"])
+def test_a_sample_that_is_quieter_than_one_level_excuses_no_fault(judged, fault):
+    traces = noise(np.uint8)
+    traces[:, 0] = 50 + (np.arange(COUNT) == 3)
+    traces[10:400:2] = {"blank": 50, "repeated": traces[0], "clipped": traces[10:400:2]}[fault]
+    verdict, spoilt, clipped = judged(traces.clip(max=55) if fault == "clipped" else traces)
+    assert verdict != "leaking" and (clipped if fault == "clipped" else spoilt[fault])

@@ -126,3 +126,14 @@ def test_groups_of_foreign_files(tmp_path):
         assessed(tmp_path / "t.npz", fixed=str(tmp_path / "short.npy"))
     with pytest.raises(LeaksimError, match="1,200 distinct values"):
         assessed(tmp_path / "t.npz", fixed="traces")
+
+
+@pytest.mark.parametrize(
+    ("lost", "verdict"), [([600], "inconclusive"), ([300, 901], "inconclusive"), ([], "clean")]
+)
+def test_a_lost_trace_that_swaps_alternate_groups_allows_no_pass(tmp_path, lost, verdict):
+    traces = noise() + np.linspace(0, 2, len(FIXED))[:, None]
+    traces[FIXED, 2] += bool(lost)
+    np.save(tmp_path / "t.npy", np.delete(traces, lost, axis=0))
+    result = assessed(tmp_path / "t.npy", fixed="alternate")
+    assert result.verdict == verdict and all("sample 2 within parts" in doubt for doubt in result.doubts)

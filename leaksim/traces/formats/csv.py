@@ -23,6 +23,7 @@ from leaksim.traces.formats.csv_axes import (
     ANALOGUE,
     check_for_a_bare_header,
     digital_columns,
+    has_shape_downwards,
     rises_evenly,
     segment_length,
     time_columns,
@@ -41,6 +42,7 @@ _HEX = re.compile(r"(?i)(0x)?[0-9a-f]+")
 _MOST_CHANNELS, _FEWEST_SAMPLES = 4, 64
 _SPARE_SAMPLES = 2
 """A LeCroy's records differ by so many, with the trigger's place between two samples."""
+_CONSECUTIVE, _OTHER_TIME_BASE = 0.75, 0.1
 _NO_SAMPLES = "it has times, but no samples."
 _EITHER = "Add --map traces=rows or --map traces=columns"
 _OTHER_FOLDERS = "For a ChipWhisperer project, name its .cwp. For subfolders, add --map csv.files='*/*.csv'."
@@ -67,8 +69,9 @@ def read(path: Path, stack: ExitStack, settings: Mapping[str, str] | None = None
     files = numbered_files(path, _SUFFIXES, settings.get("csv.files")) if path.is_dir() else []
     table = _shared_table(files, parse, store) if files else parse(path)
     numbers = _mapped(store, (max(len(files), 1) * table.rows, len(table.names)))
+    refused = _without_turns(files)
     if files and table.rows == 1:
-        return Found({TRACES: in_memory(numbers)})
+        return Found({TRACES: in_memory(numbers)}, None, refused)
     own = numbers[: table.rows]
     if table.names == ("time",):
         raise LeaksimError(_NO_SAMPLES)
@@ -78,8 +81,12 @@ def read(path: Path, stack: ExitStack, settings: Mapping[str, str] | None = None
     if files and not times and len(table.names) > 1 and rises_evenly(own[:, 0]):
         times = [0]
     length, digital = int(samples or segment_length(own, table, times)), digital_columns(own, table, times)
+    if files and times:
+        _check_time_bases(files, numbers[:, times[0]].reshape(len(files), -1)[:, :length])
     if files or digital or length != table.rows:
-        return _channels(numbers, table, times, digital, length)
+        found = _channels(numbers, table, times, digital, length)
+        # A lost file with an even number of segments leaves the others in their turns.
+        return replace(found, refused={**found.refused, **refused}) if table.rows // length % 2 else found
     return _table(numbers, table, times)
 
 
@@ -121,6 +128,8 @@ def _table(numbers: NDArray[np.float64], table: NumberTable, times: Sequence[int
         or (len(values) <= _MOST_CHANNELS and table.rows >= _FEWEST_SAMPLES)
     ):
         doubt = "its columns may be a scope's channels or the samples of short traces"
+    elif not any(names) and has_shape_downwards(by_row):
+        doubt = "its columns share a shape, as traces do, and its rows do not"
     if doubt:
         return Found(arrays, None, {TRACES: f"{doubt}. {_EITHER}"})
     return Found({TRACES: arrays["rows"], **arrays})
@@ -166,7 +175,8 @@ def _shared_table(
                 f"has {first.rows:,} of {len(first.names):,}. All must be as long; one may be cut short."
             )
         pairs = zip(first.names, table.names, strict=True)
-        if table.units != first.units or any(a != b and _CHANNEL.fullmatch(a) for a, b in pairs):
+        is_renamed = any(a != b and any(map(_CHANNEL.fullmatch, (a, b))) for a, b in pairs)
+        if is_renamed or (table.units, table.source) != (first.units, first.source):
             raise LeaksimError(
                 f"{files[0].name} and {path.name} differ in their channels or units. "
                 "Choose one series of files with --map csv.files=PATTERN."
@@ -211,6 +221,27 @@ def numbered_files(folder: Path, suffixes: Collection[str], pattern: str | None 
             f"--map csv.files='*{min(ends)}.*', or take each file as a trace with --map csv.files='*'."
         )
     return files
+
+
+def _without_turns(files: Sequence[Path]) -> dict[str, str]:
+    """A gap in the files' numbers would swap the groups after it. Many gaps mean that they count nothing."""
+    steps = np.diff([float((_numbers_in(path.name) or [0])[-1]) for path in files])
+    gaps = np.flatnonzero((steps > 0) & (steps % 2 == 0))
+    if not len(gaps) or np.mean(steps == 1) < _CONSECUTIVE:
+        return {}
+    reason = f"a file is missing after {files[gaps[0]].name}, which may swap the groups from there on"
+    return {"alternate": f"{reason}. Give --groups a file with a line for each trace"}
+
+
+def _check_time_bases(files: Sequence[Path], times: NDArray[np.float64]) -> None:
+    """`times` is [file, sample]. Those that were rounded too much to rise evenly tell nothing."""
+    spans = times[:, -1] - times[:, 0]
+    for n in np.flatnonzero(np.abs(spans - spans[0]) > _OTHER_TIME_BASE * spans[0]):
+        if rises_evenly(times[0]) and rises_evenly(times[n]):
+            raise LeaksimError(
+                f"{files[0].name} and {files[n].name} differ in their sample rate. "
+                "Choose one series of files with --map csv.files=PATTERN."
+            )
 
 
 def _series_of(name: str) -> str:

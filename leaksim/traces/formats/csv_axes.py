@@ -28,6 +28,9 @@ _SHORTEST_STANDSTILL = 8
 _MOST_COLUMNS = 26
 """Of a scope with all its channels. In a wider table, a time may be that of each trace."""
 _BARE_LINES = range(2, 9)
+_CORNER = (16, 512)
+"""The fewest and most rows and columns whose shape is looked at."""
+_CLEAR_SHAPE = 10
 _STATE_IT = "give the samples of a segment with --map csv.samples=N."
 
 
@@ -67,6 +70,17 @@ def check_for_a_bare_header(numbers: NDArray[np.float64]) -> None:
                 f"If so, add --map csv.skip={lines} --map csv.samples={int(length)}, and otherwise "
                 "--map csv.skip=0."
             )
+
+
+def has_shape_downwards(numbers: NDArray[np.float64]) -> bool:
+    """Whether the rows' means differ far more than the columns' do, and not just by drift or by group."""
+    corner = np.asarray(numbers[: _CORNER[1], : _CORNER[1]])
+    if min(corner.shape) < _CORNER[0]:
+        return False
+    down, across = corner.mean(axis=1), corner.mean(axis=0)
+    noise = (corner - down[:, None] - across).var()
+    shape = min(np.diff(down).var(), (down[2:] - down[:-2]).var())
+    return bool(shape > _CLEAR_SHAPE * max(across.var(), noise / len(across)))
 
 
 def segment_length(numbers: NDArray[np.float64], table: NumberTable, times: Sequence[int]) -> int:

@@ -23,6 +23,7 @@ _LENGTH = re.compile(
     r"(\d+(?:[.,]\d+e\+?\d{1,3})?)(?![.\d])"
 )
 _SEGMENTS = re.compile(r"(?i)(?:^\W*Segments|Fast ?Frames? Count)\W+(\d+)")
+_SOURCE = re.compile(r"(?i)^\W*(?:Source|Channel)\W+(CH?\d|MATH\d?|REF\w)\b")
 _SETTINGS_LINES = 40
 _NO_VALUE = re.compile(
     r"(?i)|[-+]?(∞|inf|infinity|nan)|#?n/?a|null|#[a-z/0]+[!?]|over ?(range|load|flow)?|ov[rl]"
@@ -42,6 +43,8 @@ class NumberTable:
     declared_length: int | None
     declared_segments: int | None
     """What a scope's settings say of the samples in a trace, and of the traces in a sequence."""
+    source: str | None
+    """The channel that they name."""
 
 
 def read_table(path: Path, output: IO[bytes], decimal: str | None, skip: int) -> NumberTable:
@@ -86,7 +89,8 @@ def read_table(path: Path, output: IO[bytes], decimal: str | None, skip: int) ->
         for pattern in (_LENGTH, _SEGMENTS)
     )
     others = {_plain(head.names[n]): text for n, text in texts.items() if any(text)}
-    return NumberTable(rows, names, tuple(units[head.is_timed :]), others, length, segments)
+    source = next((found[1] for line in settings if (found := _SOURCE.search(line))), None)
+    return NumberTable(rows, names, tuple(units[head.is_timed :]), others, length, segments, source)
 
 
 class _Head:
