@@ -35,7 +35,7 @@ _MANY_LEVELS = 0.25
 """Where such a share of all values is distinct, there is noise."""
 _SMALLEST_GROUP = 16
 _MISSED_CHANGES = 12
-"""A group that should have so many, at the file's rate, is not constant by chance."""
+"""Where so many values are due and none comes, that is no chance."""
 _BY_CHANCE = 1e-3
 _OVER_RANGE = 10
 """Times the span of the usual values."""
@@ -275,11 +275,14 @@ def _clipped(file: TraceFile, rails: tuple[float, float]) -> Mask:
             further[side] += (np.rint(distance / neighbours[side]) == 2).sum(axis=0)
     is_often = at_rail >= max(_CLIPPED_SHARE * file.count, 4)
     is_piled = at_rail > _PILE_UP * beside + _PILE_UP * np.sqrt(beside)
+    # Noise skips no level, as a simulated weight that is always even does.
+    is_one_level = neighbours[:, None] * _FEWEST_LEVELS <= rails[1] - rails[0]
+    is_piled &= ~(is_one_level & (beside == 0) & (further >= _MISSED_CHANGES))
     # A sample that is always 0 may be padding or an idle cycle, unless others reach 0 only at times.
     is_idle = (at_rail == file.count) & (np.array(rails) == 0)[:, None]
     is_rail = (is_often & is_piled & ~is_idle).any(axis=1, keepdims=True)
     # Where the noise spans few levels a pile is low, but it still rises from a tail that falls.
-    is_tail = is_often & (2 * at_rail < file.count) & (further > beside / 2)
+    is_tail = is_often & (2 * at_rail < file.count) & (beside > 0) & (further > beside / 2)
     last, second, third = ((each * is_tail).sum(axis=1, keepdims=True) for each in (at_rail, beside, further))
     is_rail |= (third > second) & (last > _LOW_PILE * second + _BEYOND_CHANCE * np.sqrt(last + second))
     clipped: Mask = (is_often & is_rail).any(axis=0) & (levels >= _FEWEST_LEVELS)

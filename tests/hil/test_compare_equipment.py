@@ -112,3 +112,29 @@ def test_clipping_confirms_nothing(leaky):
     status, report = leaky.compare(leaky.board(rate=2).clip(max=19))
     assert (status, set(statuses(report).values())) == (3, {"ambiguous"})
     assert "clips" in report["warnings"][0]
+
+
+@pytest.mark.parametrize("is_held", [False, True])
+def test_padding_captures_nothing(leaky, is_held):
+    traces = leaky.board(rate=2)
+    traces[:, 16:] = traces[:, 15:16] * is_held
+    assert statuses(leaky.compare(traces)[1]) == {4: "confirmed", 10: "not-captured"}
+
+
+def test_an_offset_between_the_groups_confirms_nothing(leaky):
+    traces = leaky.traces.copy()
+    traces[:, 9] = 0
+    _, report = leaky.compare(leaky.board(traces, rate=2) + 2 * leaky.arrays["fixed"][:, None])
+    assert statuses(report) == {4: "confirmed", 10: "ambiguous"}
+
+
+def test_groups_that_the_inputs_do_not_bear_out_allow_no_pass(leaky):
+    fixed = np.random.default_rng(0).permutation(leaky.arrays["fixed"])
+    status, report = leaky.compare(leaky.board(rate=2), arrays={**leaky.arrays, "fixed": fixed})
+    assert status == 3 and "no input tells" in report["inconclusive"]
+
+
+def test_noise_takes_no_alignment_from_another_capture(leaky, tmp_path):
+    traces = leaky.board(rate=2)
+    other = save(tmp_path / "other.npz", leaky.arrays, traces)
+    assert leaky.compare(np.random.default_rng(0).normal(size=traces.shape), "--align-on", other)[0] == 3

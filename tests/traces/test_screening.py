@@ -169,10 +169,11 @@ def weights(bits, columns=12):
         (np.pad(noise(np.uint8), ((0, 0), (0, 9))), "clean"),
         (np.rint((noise() - 50) / 8).astype(np.int8)[:, :6], "clean"),
         (np.c_[weights(32), np.zeros(COUNT), weights(1)], "clean"),
+        (np.c_[weights(32), weights(2, 1), 2 * weights(1, 1)], "clean"),
         (np.c_[weights(32), weights(32, 1)[:, 0] * ~FIXED], "leaking"),
         (np.where(FIXED[:, None], weights(8)[0], weights(8)), "leaking"),
     ],
-    ids=["padded", "coarse", "exact", "exact with a leak", "exact and unmasked"],
+    ids=["padded", "coarse", "exact", "exact and even", "exact with a leak", "exact and unmasked"],
 )
 def test_sound_files_keep_their_traces(judged, traces, verdict):
     assert judged(traces) == (verdict, {}, [])

@@ -32,6 +32,10 @@ _NO_GROUPS = (
     f"the capture has no class with at least {FEWEST_TRACES} fixed and {FEWEST_TRACES} random traces. "
     "Capture with 'leaksim hil capture', or name the groups with --map fixed=ARRAY."
 )
+_SAME_INPUTS = (
+    "no input tells the fixed group from the random one, so nothing could leak. "
+    "Check that the groups and the inputs belong to the same rows."
+)
 _TOO_FEW = "no class has enough traces for a test at order 2."
 
 
@@ -105,7 +109,8 @@ def _aligned(
     )
     found = result.report.findings
     judged = {n: judge.judge(finding) for n, finding in enumerate(found) if finding.order == 1}
-    board_only, doubt = list(judge.board_only(list(judged.values()))), None
+    board_only = list(judge.board_only(list(judged.values())))
+    doubt = None if any(rows.any() for rows in measured.differs.values()) else _SAME_INPUTS
     test = _test(
         measured.sizes, measured.threshold, _by_timeline(judge.peaks(), placing, result.report), order
     )

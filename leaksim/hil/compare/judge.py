@@ -224,6 +224,8 @@ class Judge:
                 unsure.append((seen, "the board leaks here, but seems to follow a leak next to it"))
             elif point.is_clipped:
                 unsure.append((seen, CLIPPED))
+            elif point.is_offset[supported if supported.any() else rows].all():
+                unsure.append((seen, "the groups differ as much all along the trace, as after a drift"))
             else:
                 own.append(seen)
         return own, unsure

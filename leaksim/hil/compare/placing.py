@@ -7,7 +7,8 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from leaksim.hil.compare.arrays import Indices
+from leaksim.hil.compare.align import audible
+from leaksim.hil.compare.arrays import Floats, Indices
 from leaksim.hil.compare.calibration import Attempt, attempt, demands_of, draw
 from leaksim.hil.compare.capture import Capture
 from leaksim.hil.compare.following import Follower, align_cycles
@@ -16,11 +17,13 @@ from leaksim.hil.compare.predictions import Predictor, Route, Source
 from leaksim.hil.compare.records import Alignment, Placed
 from leaksim.hil.compare.response import Response, measure_response
 from leaksim.hil.compare.sources import with_sources
-from leaksim.hil.compare.timetable import known_timetable
+from leaksim.hil.compare.timetable import Timetable, known_timetable
 from leaksim.simulate.execute.simulator import Simulator
 from leaksim.simulate.execute.sites import site_of
 
 _CLEARLY_LIKER = 0.2
+_ABSENT, _SURELY_PRESENT = 3.0, 12.0
+"""The z of a shape in a capture."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,6 +68,8 @@ def place(simulator: Simulator, capture: Capture, hints: Hints) -> Placing:
     own = Predictor(simulator, timing=predictor.timing)
     plain = cut = steadied(capture, tried.template)
     response = measure_response(found.table, found.fitted, found.predicted, found.anchors.weights)
+    traces = draw(plain, 0).traces if hints.align_on else tried.fitted.traces
+    alignment = replace(alignment, table=_without_padding(found.table, traces, found.predicted))
     alignment, follower = with_map(alignment, own, tried, shared)
     if follower:
         route, cut, samples = follower.route, follower.recut(plain), follower.samples
@@ -135,10 +140,8 @@ def _mapped(alignment: Alignment, predictor: Predictor, route: Route, samples: I
 
 def _other_timing(capture: Capture, tried: Attempt) -> str | None:
     """An alignment holds for another capture only if their mean traces lie on top of each other."""
-    mean, other = (
-        tried.fitted.traces.mean(axis=0),
-        draw(capture, 0).steadied(tried.template).traces.mean(axis=0),
-    )
+    theirs, own = tried.fitted.traces, draw(capture, 0).steadied(tried.template).traces
+    mean, other = theirs.mean(axis=0), own.mean(axis=0)
     template = Template(mean)
     [shift] = template.shifts(other[None])
     moved = template.moved(other[None], np.array([shift]), float(other.mean()))[0]
@@ -146,7 +149,30 @@ def _other_timing(capture: Capture, tried: Attempt) -> str | None:
         return (
             f"it runs {abs(shift):,} samples {'later' if shift > 0 else 'earlier'} than the one to align on"
         )
+    expected, found = (_likeness(traces, mean) * np.sqrt(len(own)) for traces in (theirs, own))
+    if found < _ABSENT and expected > _SURELY_PRESENT:
+        return "it lacks the mean shape of the one to align on"
     return None
+
+
+def _likeness(traces: Floats, mean: Floats) -> float:
+    """How much of that shape a trace has, in standard deviations. Gain and offset do not matter."""
+    amounts = traces @ (mean - mean.mean()).astype(np.float64)
+    return float(amounts.mean() / amounts.std()) if amounts.std() else 0.0
+
+
+def _without_padding(table: Timetable, traces: Floats, predicted: Floats) -> Timetable:
+    """A short record may be filled up with a constant, or with its last sample. That captures nothing."""
+    is_live = np.ptp(traces, axis=0) > 0
+    is_live[1:] &= (traces[:, 1:] != traces[:, :-1]).any(axis=0)
+    live, stop = np.flatnonzero(is_live), table.stop
+    if not len(live):
+        return table
+    for is_padded in table.stop <= live[0], table.start > live[-1]:
+        # Without noise, idle cycles look the same.
+        if audible(predicted)[is_padded & table.captured].any():
+            stop = np.where(is_padded, table.start, stop)
+    return replace(table, stop=stop, anchored=table.anchored & (stop > table.start))
 
 
 def _given(predictor: Predictor, capture: Capture) -> tuple[Alignment, Route]:

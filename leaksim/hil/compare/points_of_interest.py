@@ -19,6 +19,11 @@ _LONGEST_SLOPE = 3
 _MEASURED_TAIL = 0.3
 _FLOOR = 0.02
 """Of a leak: a tail too faint to measure, which enough traces would still show."""
+_FEWEST_FOR_AN_OFFSET = 8
+_LIFTED, _STRAY = 2.0, 3.5
+"""In standard errors."""
+_UNLIFTED = 0.1
+"""The share of slots that may lack an offset."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,6 +61,8 @@ class PointOfInterest:
     difference: Floats
     error: Floats
     """[row]: both are of the slot's mean."""
+    is_offset: Mask
+    """[row]: whether the groups differ about as much all along the trace."""
 
 
 def slots_of(table: Timetable, samples: int) -> Slots:
@@ -87,7 +94,7 @@ def find_points(
     is_rest = np.r_[False, is_anchored[:-1]] & (slots.step == NO_STEP)
     is_rest &= slots.stop - slots.start < table.samples_per_cycle - 0.6
     is_rest[-1] = False
-    points = []
+    points, is_offset = [], _offsets(contrast, samples, threshold)
     for slot in sorted(np.flatnonzero(is_hit.any(axis=0)).tolist(), key=lambda slot: -height[slot]):
         span = slice(int(slots.start[slot]), int(slots.stop[slot]))
         least, most = spill.bounds(span)
@@ -117,9 +124,25 @@ def find_points(
                 t[:, slot],
                 contrast.difference[:, samples + slot],
                 contrast.error[:, samples + slot],
+                is_offset[:, slot],
             )
         )
     return sorted(points, key=lambda point: point.start)
+
+
+def _offsets(contrast: Contrast, samples: int, threshold: float) -> Mask:
+    """[row, slot]. Drift lifts whole traces of a group that was recorded at another time."""
+    difference, error = contrast.difference[:, samples:], contrast.error[:, samples:]
+    if difference.shape[1] < _FEWEST_FOR_AN_OFFSET:
+        return np.zeros(difference.shape, np.bool_)
+    quieter = np.argsort(error, axis=1)[:, : error.shape[1] // 2]
+    offset, doubt = (
+        np.median(np.take_along_axis(each, quieter, axis=1), axis=1, keepdims=True)
+        for each in (difference, error)
+    )
+    is_level = (np.abs(difference) < _STRAY * error) & (np.abs(difference - offset) > _STRAY * error)
+    is_lifted = (np.abs(offset) > _LIFTED * doubt) & (is_level.mean(axis=1, keepdims=True) < _UNLIFTED)
+    return np.asarray(is_lifted & (np.abs(difference - offset) < threshold * np.hypot(error, doubt)))
 
 
 def _beyond(difference: Floats, least: Floats, most: Floats) -> Floats:
