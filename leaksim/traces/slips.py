@@ -22,7 +22,7 @@ _BY_CHANCE = 1e-4
 
 
 def slipped_sample(file: TraceFile, fixed: NDArray[np.bool_], variances: Floats) -> int | None:
-    """One whose groups differ within parts of the file. `variances` is [group, sample], the fixed one first."""
+    """One whose groups differ within parts of the file. `variances` is [group, sample], fixed first."""
     if np.mean(fixed[1:] != fixed[:-1]) < _TAKING_TURNS:
         return None
     cells = 2 * (np.arange(file.count) * _PARTS // file.count) + ~fixed

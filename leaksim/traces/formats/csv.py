@@ -236,7 +236,7 @@ def _without_turns(files: Sequence[Path]) -> dict[str, str]:
 def _check_time_bases(files: Sequence[Path], times: NDArray[np.float64]) -> None:
     """`times` is [file, sample]. Those that were rounded too much to rise evenly tell nothing."""
     spans = times[:, -1] - times[:, 0]
-    for n in np.flatnonzero(np.abs(spans - spans[0]) > _OTHER_TIME_BASE * spans[0]):
+    for n in np.flatnonzero(np.abs(spans - spans[0]) > _OTHER_TIME_BASE * spans[0]).tolist():
         if rises_evenly(times[0]) and rises_evenly(times[n]):
             raise LeaksimError(
                 f"{files[0].name} and {files[n].name} differ in their sample rate. "
