@@ -87,7 +87,8 @@ def test_calls_from_two_places_are_separate_probes(tmp_path):
 
 
 def test_a_rare_path_is_reported_as_untested(tmp_path):
-    report = run_lines(tmp_path, ["tst r2, #127; bne 1f", "mov r4, r1", "1:", *USE], INPUTS, model="hw")
+    lines = ["tst r2, #127; bne 1f", "mov r4, r1", "1:", *USE, "mov r11, r3"]
+    report = run_lines(tmp_path, lines, INPUTS, model="hw")
     assert report.verdict == "clean"
     (warning,) = report.warnings
     assert (warning.kind, [site.location.line for site in warning.sites]) == ("untested", [2])
