@@ -14,7 +14,12 @@ from leaksim.analyse.stats.scale.cluster import connected
 from leaksim.base.options import OnProgress, Options, Progress
 from leaksim.pipeline.assessor import Assessor, Judge
 from leaksim.pipeline.examination import Examination
-from leaksim.pipeline.follow_ups import retest_behind_decisions, retest_hidden_copies, retest_pooled
+from leaksim.pipeline.follow_ups import (
+    retest_behind_decisions,
+    retest_by_iteration,
+    retest_hidden_copies,
+    retest_pooled,
+)
 from leaksim.pipeline.interruption import keeping_findings
 from leaksim.results.records import Report
 from leaksim.simulate.execute.faults import FirmwareFault
@@ -31,9 +36,8 @@ def analyse(
     classes = input_classes(simulator.harness.scenario, options.seed, tvla=options.tvla)
     try:
         with connected(options.cluster) as cluster:
-            report = _examined(
-                Examination(simulator, classes, options, progress or (lambda _: None), cluster, judge)
-            )
+            first = Examination(simulator, classes, options, progress or (lambda _: None), cluster, judge)
+            report = _examined(first)
     except FirmwareFault:
         if (sparing := without_refused_zeros(simulator, options.seed)) is None:
             raise
@@ -42,8 +46,11 @@ def analyse(
         # Only the compared lanes were corrected, so the reference engine has to do it all.
         reference = Simulator(simulator.harness, simulator.model, "unicorn", simulator)
         return analyse(reference, options, progress, judge)
-    if realigned := by_iteration(simulator, report.findings, classes, report.traces // (2 * len(classes))):
+    realigned = by_iteration(simulator, report.findings, classes, report.traces // (2 * len(classes)))
+    if realigned := realigned or retest_by_iteration(first, report):
         return analyse(realigned, replace(options, cluster=None, checkpoint=None), progress, judge)
+    # The prover's tables take memory that the explanation needs.
+    del first
     assessor = Assessor(simulator, classes, judge)
     with keeping_findings(report, assessor.judged_without_traces):
         if progress:

@@ -8,11 +8,13 @@ from dataclasses import replace
 from leaksim.analyse.stats import thresholds
 from leaksim.analyse.stats.findings import findings_of
 from leaksim.analyse.stats.hidden_copies import hidden_copies
+from leaksim.analyse.stats.iterations import without_drift
 from leaksim.analyse.stats.plan import OrderPlan, Survey, plan_orders, survey
 from leaksim.analyse.stats.pooling import pool
 from leaksim.pipeline.examination import Examination, place_of
 from leaksim.results.records import Report
 from leaksim.simulate.execute.host import available_cores
+from leaksim.simulate.execute.simulator import Simulator
 from leaksim.simulate.leak.model import CONTROL_FLOW
 
 
@@ -74,3 +76,19 @@ def retest_hidden_copies(first: Examination, report: Report) -> None:
     first.caveats.doubts += hidden.doubt(
         [f.address for f in again.findings if place_of(f) not in known]
     ).doubts
+
+
+def retest_by_iteration(first: Examination, report: Report) -> Simulator | None:
+    """A simulator that aligns by iteration, if the run would pass and yet that one finds a leak."""
+    options, untested = first.options, first.caveats.untested_addresses
+    if not untested or options.tvla or (report.proof and report.proof.is_complete):
+        return None
+    if report.findings and (not first.assessor.judge or first.assessor.judged(report).findings):
+        return None
+    if not (realigned := without_drift(first.simulator, untested)):
+        return None
+    again = first.another(realigned, first.classes, first.assessor.judge)
+    seen = survey(realigned, first.classes[-1])
+    again.test(plan_orders(seen, options.order, options.span), report.traces, seen)
+    known = set(map(place_of, (*first.findings, *first.declassified)))
+    return realigned if any(place_of(finding) not in known for finding in again.findings) else None

@@ -1,14 +1,16 @@
-"""Gives a second opinion on decisions in nested loops.
+"""Aligns steps by the iterations of the loops around them, for a second opinion.
 
 Visits are counted through a whole call. So where an inner loop runs once for each share, for as long as that
 share says, its later visits tell the sum of the counts, though no decision does. A function of its own would
 start counting afresh. Here each iteration of the loops around it does so.
+
+And where chance skips some code in a loop, one iteration's leak is spread thinly over many of its visits.
 """
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -19,6 +21,7 @@ from leaksim.results.records import Finding
 from leaksim.simulate.execute.loops import successors
 from leaksim.simulate.execute.simulator import Simulator, Worker
 from leaksim.simulate.leak.model import CONTROL_FLOW
+from leaksim.target.lift.ir import Flow
 
 _STILL_THERE = 5.0
 _LONGEST_LOOP = 1 << 16
@@ -37,16 +40,8 @@ def by_iteration(
         return None
     edges = {address: successors(each.instruction) for address, each in bound.items()}
     nests = {finding.address: [*_loops_around(finding.address, edges)][:-1] for finding in findings}
-    iterations = {
-        header: range(min(body), max(body) + bound[max(body)].instruction.size)
-        for nest in nests.values()
-        for header, body in nest
-        if max(body) - min(body) < _LONGEST_LOOP
-    }
-    if not iterations:
+    if not (realigned := _realigned(simulator, (loop for nest in nests.values() for loop in nest))):
         return None
-    harness = replace(simulator.harness, setup=replace(setup, iterations=iterations))
-    realigned = Simulator(harness, simulator.model, simulator.engine)
     suspects: defaultdict[int, set[int]] = defaultdict(set)
     for finding in findings:
         if nests[finding.address]:
@@ -63,6 +58,44 @@ def by_iteration(
         return False
 
     return realigned if realigned.once(clears) else None
+
+
+def without_drift(simulator: Simulator, untested: Collection[int]) -> Simulator | None:
+    """A simulator that aligns so, if the iteration of a visit to some of this code varies."""
+    bound, restarted = simulator.program.bound, simulator.program.code.loops.values()
+    if simulator.harness.setup.iterations or not untested:
+        return None
+    edges = {address: successors(each.instruction) for address, each in bound.items()}
+    jumps = {address for address, each in bound.items() if each.instruction.flow is Flow.JUMP}
+
+    def first_untested(address: int) -> int:
+        """It stands for the rest of its block."""
+        while address not in untested and address not in jumps and edges.get(address):
+            address = edges[address][0]
+        return address
+
+    loops: list[tuple[int, set[int]]] = []
+    for address in sorted({first_untested(at) for jump in jumps for at in edges[jump]} & {*untested}):
+        if not (nest := [*_loops_around(address, edges)]):
+            continue
+        header, body = nest[-1]
+        is_skipped = header in _reached(header, edges, body - {address})
+        counts_on = len(nest) > 1 and not any(
+            start <= address < end and not all(start <= at < end for at in nest[-2][1])
+            for start, end in restarted
+        )
+        loops += nest if is_skipped or counts_on else ()
+    return _realigned(simulator, loops)
+
+
+def _realigned(simulator: Simulator, loops: Iterable[tuple[int, set[int]]]) -> Simulator | None:
+    iterations = {
+        header: range(min(body), max(body) + simulator.program.bound[max(body)].instruction.size)
+        for header, body in loops
+        if max(body) - min(body) < _LONGEST_LOOP
+    }
+    harness = replace(simulator.harness, setup=replace(simulator.harness.setup, iterations=iterations))
+    return Simulator(harness, simulator.model, simulator.engine) if iterations else None
 
 
 def _loops_around(address: int, edges: _Edges) -> Iterator[tuple[int, set[int]]]:
