@@ -85,7 +85,7 @@ def retest_by_iteration(first: Examination, report: Report) -> Simulator | None:
         return None
     if report.findings and (not first.assessor.judge or first.assessor.judged(report).findings):
         return None
-    if not (realigned := without_drift(first.simulator, untested)):
+    if not (realigned := without_drift(first.simulator, first.classes[-1], untested)):
         return None
     again = first.another(realigned, first.classes, first.assessor.judge)
     seen = survey(realigned, first.classes[-1])

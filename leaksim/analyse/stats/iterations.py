@@ -9,7 +9,7 @@ And where chance skips some code in a loop, one iteration's leak is spread thinl
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
@@ -19,11 +19,13 @@ from leaksim.analyse.stats.classes import InputClass
 from leaksim.analyse.stats.leaks import ADDRESS
 from leaksim.results.records import Finding
 from leaksim.simulate.execute.loops import successors
+from leaksim.simulate.execute.replay import path_of
 from leaksim.simulate.execute.simulator import Simulator, Worker
 from leaksim.simulate.leak.model import CONTROL_FLOW
 from leaksim.target.lift.ir import Flow
 
 _STILL_THERE = 5.0
+_COUNTED_TRACES = 8
 _LONGEST_LOOP = 1 << 16
 """In bytes."""
 
@@ -60,7 +62,9 @@ def by_iteration(
     return realigned if realigned.once(clears) else None
 
 
-def without_drift(simulator: Simulator, untested: Collection[int]) -> Simulator | None:
+def without_drift(
+    simulator: Simulator, input_class: InputClass, untested: Collection[int]
+) -> Simulator | None:
     """A simulator that aligns so, if the iteration of a visit to some of this code varies."""
     bound, restarted = simulator.program.bound, simulator.program.code.loops.values()
     if simulator.harness.setup.iterations or not untested:
@@ -75,17 +79,34 @@ def without_drift(simulator: Simulator, untested: Collection[int]) -> Simulator 
         return address
 
     loops: list[tuple[int, set[int]]] = []
-    for address in sorted({first_untested(at) for jump in jumps for at in edges[jump]} & {*untested}):
+    blocks = {first_untested(at) for jump in jumps for at in edges[jump]} & {*untested}
+    conditional = (each.instruction for each in bound.values() if each.instruction.condition is not None)
+    calls = {instruction.address for instruction in conditional if instruction.flow is Flow.CALL}
+    for address in sorted(blocks | calls):
         if not (nest := [*_loops_around(address, edges)]):
             continue
         header, body = nest[-1]
-        is_skipped = header in _reached(header, edges, body - {address})
+        is_skipped = address in calls or header in _reached(header, edges, body - {address})
         counts_on = len(nest) > 1 and not any(
             start <= address < end and not all(start <= at < end for at in nest[-2][1])
             for start, end in restarted
         )
         loops += nest if is_skipped or counts_on else ()
-    return _realigned(simulator, loops)
+    steady = _steady(simulator, input_class) if loops else set()
+
+    def mark(header: int, body: set[int]) -> int:
+        """An inner loop may start where the outer one does. Then other code counts the outer iterations."""
+        closing = (at for at in sorted(body) if header in edges[at])
+        return next((at for at in (header, *closing, *sorted(body)) if at in steady), header)
+
+    return _realigned(simulator, ((mark(header, body), body) for header, body in loops))
+
+
+def _steady(simulator: Simulator, input_class: InputClass) -> set[int]:
+    """The instructions that run equally often in each of some traces."""
+    rows = simulator.harness.draw(input_class.random("iterations"), 0, _COUNTED_TRACES).rows
+    first, *others = (Counter(path_of(simulator, row).addresses.tolist()) for row in rows)
+    return {at for at, count in first.items() if all(each[at] == count for each in others)}
 
 
 def _realigned(simulator: Simulator, loops: Iterable[tuple[int, set[int]]]) -> Simulator | None:

@@ -101,17 +101,21 @@ def test_a_program_that_is_mostly_rare_paths_is_inconclusive(tmp_path):
     assert (report.verdict, [doubt.kind for doubt in report.doubts]) == ("inconclusive", ["untested"])
 
 
-@pytest.mark.parametrize("repeats", ["", "tst r3, #6; beq 2b"], ids=["a branch", "a loop with two exits"])
+UNMASK = "cmp r7, #{}; ite eq; andeq r5, r1, #15; movne r5, #0"
+DRAW = "ldr r3, [r12]; tst r3, #1"
+SKIPPING = {
+    "a branch": f"{UNMASK}; {DRAW}; beq 3f; nop\neor r4, r0, r5\n",
+    "a loop with two exits": f"{UNMASK}; 2: {DRAW}; beq 3f\neor r4, r0, r5\ntst r3, #6; beq 2b; nop",
+    "one that starts the outer": f"{DRAW}; beq 3f; {UNMASK}\neor r4, r0, r5\ntst r3, #6; beq 1b; nop",
+    "a call": f"{UNMASK}; {DRAW}; it eq; bleq 2f; b 3f\n2: eor r4, r0, r5\nbx lr",
+}
+
+
+@pytest.mark.parametrize("name", SKIPPING)
 @pytest.mark.parametrize("iteration", [0, 2], ids=["clean", "leaking"])
-def test_one_iteration_is_not_diluted_by_code_that_others_skip(tmp_path, repeats, iteration):
-    body = [
-        "ldr r12, =0x50060808; mov r7, #24",
-        f"1: cmp r7, #{iteration}; ite eq; andeq r5, r1, #15; movne r5, #0",
-        "2: ldr r3, [r12]; tst r3, #1; beq 3f",
-        "nop; eor r4, r0, r5",
-        f"{repeats}; nop; 3: subs r7, #1; bne 1b",
-        *USE,
-    ]
+def test_one_iteration_is_not_diluted_by_code_that_others_skip(tmp_path, name, iteration):
+    loop = f"mov r7, #24; 1: {SKIPPING[name].format(iteration)}; 3: subs r7, #1; bne 1b"
+    body = [f"push {{lr}}; ldr r12, =0x50060808; {loop}", *USE, "pop {pc}"]
     device, inputs = '[devices]\n0x50060808 = "random"', {name: INPUTS[name] for name in "xm"}
     report = run_lines(tmp_path, body, inputs, extra=device, model="hw", budget=0, traces=32768)
-    assert found(report) == ({(4, "register-value")} if iteration else set())
+    assert found(report) == ({(2, "register-value")} if iteration else set())
