@@ -124,7 +124,7 @@ def test_the_command_describes_one_model(capsys):
     on, _, off = capsys.readouterr().out.partition("Opt-in")
     assert "load-bus" in on
     assert "bit-interaction" in off
-    assert "store immediate: 1" in off
+    assert "store immediate !=strex|=strexb|=strexh: 1" in off
 
 
 def test_the_manual_names_every_component_and_its_example_loads(tmp_path):
