@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from leaksim.target.lift.ir import Flow, Instruction
 
 _LONGEST_LOOP = 4096
 _LONGEST_LOOP_AHEAD = 128
 """In bytes."""
+_LONGEST_ENDING = 16
+_MOST_BLOCKS = 256
 
 Block = tuple[Instruction, ...]
 Loop = tuple[int, int]
@@ -16,7 +18,7 @@ Loop = tuple[int, int]
 
 
 def loop_left(end: int, before: Instruction, block_at: Callable[[int], Block]) -> Loop | None:
-    """The loop that `before` closes, if it is left only to `end` or by a return.
+    """The loop that `before` closes, if it is left only to `end` or to end the function.
 
     Other loops keep counting their visits. So do those with computed jumps or calls, since they may shuffle.
     """
@@ -24,36 +26,71 @@ def loop_left(end: int, before: Instruction, block_at: Callable[[int], Block]) -
     if start is None or not end - _LONGEST_LOOP <= start < end:
         return None
     exits = _exits(start, end, block_at)
-    return (start, end) if exits is not None and exits <= {end} else None
+    if exits is None or not all(_ends_function(at, block_at) for at in exits - {end}):
+        return None
+    return None if _is_a_part((start, end), end, exits - {end}, block_at) else (start, end)
 
 
 def loop_entered(entry: Instruction, block_at: Callable[[int], Block]) -> Loop | None:
-    """A short loop that `entry` leads into, and whose one way out is to code that lies elsewhere."""
+    """A short loop that `entry` leads into, and whose one way on is to code that lies elsewhere."""
     for start in successors(entry):
         end = _end_of_loop(start, block_at)
         if end is None or start <= entry.address < end:
             continue
-        exits = _exits(start, end, block_at)
-        if (
-            exits
-            and exits != {end}
-            and len({_past_jump(at, block_at) if at == end else at for at in exits}) == 1
-        ):
+        exits = _exits(start, end, block_at) or set()
+        endings = {at for at in exits if _ends_function(at, block_at)}
+        ways = {_past_jump(at, block_at) if at == end else at for at in exits - endings}
+        if len(ways) == 1 and exits != {end} and not _is_a_part((start, end), min(ways), endings, block_at):
             return start, end
     return None
 
 
+def _is_a_part(loop: Loop, way_on: int, endings: set[int], block_at: Callable[[int], Block]) -> bool:
+    """Whether it is that of an outer loop which holds the way out, and `way_on` leads to an inner loop.
+
+    Compilers lay loops out so when they rotate or unroll them.
+    """
+    start, end = loop
+    if not endings and all(last.flow is not Flow.RETURN for last in _unbroken(start, end, block_at)):
+        return False
+    behind = _unbroken(end, end + _LONGEST_LOOP, block_at) if way_on == end else ()
+    if any(start < (_destination(last) or 0) < end for last in behind):
+        return True
+    reached, unvisited = {way_on}, [way_on]
+    while unvisited and len(reached) < _MOST_BLOCKS:
+        block = block_at(unvisited.pop())
+        if not block or block[-1].flow is Flow.RETURN or not successors(block[-1]):
+            return False
+        new = {at for at in successors(block[-1]) if not start <= at < end} - reached
+        unvisited += new
+        reached |= new
+    return not unvisited
+
+
+def _ends_function(address: int, block_at: Callable[[int], Block]) -> bool:
+    """Soon and without a choice, as where a loop gives up after too many tries."""
+    for _ in range(_LONGEST_ENDING):
+        if not (block := block_at(address)) or len(following := successors(block[-1])) > 1:
+            return False
+        if not following:
+            return block[-1].flow is not Flow.JUMP
+        address = following[0]
+    return False
+
+
 def _end_of_loop(start: int, block_at: Callable[[int], Block]) -> int | None:
     """After the last jump back to `start`, in the code that follows it without a break."""
-    address, end = start, None
-    while address < start + _LONGEST_LOOP_AHEAD and (block := block_at(address)):
-        last = block[-1]
+    jumps = _unbroken(start, start + _LONGEST_LOOP_AHEAD, block_at)
+    return max((last.address + last.size for last in jumps if _destination(last) == start), default=None)
+
+
+def _unbroken(address: int, limit: int, block_at: Callable[[int], Block]) -> Iterator[Instruction]:
+    """The last instruction of each block, up to one that never goes on to the next."""
+    while address < limit and (block := block_at(address)):
+        yield (last := block[-1])
         address = last.address + last.size
-        if last.flow is not Flow.NEXT:
-            end = address if _destination(last) == start else end
-            if address not in successors(last):
-                break
-    return end
+        if address not in successors(last):
+            break
 
 
 def _exits(start: int, end: int, block_at: Callable[[int], Block]) -> set[int] | None:

@@ -193,6 +193,7 @@ DRAW = "ldr r3, [r6]; and r3, #7; cmp r3, #6"
 REJECTIONS = {
     "left at its end": f"2: {DRAW}; bhs 2b; b 3f",
     "left from its middle": f"2: {DRAW}; blo 3f; {DRAW}; bhs 2b; b 3f",
+    "with a limit": f"mov r8, #64; 2: {DRAW}; blo 3f; subs r8, #1; bne 2b; bx lr",
     "out of line": f"{DRAW}; blo 3f; b 2f; nop; 2: {DRAW}; blo 3f; b 2b",
 }
 
@@ -207,3 +208,20 @@ def test_a_rejection_loop_counts_afresh_each_time_and_is_tested_once(tmp_path, n
     # Counted through the whole trace, only the last few visits would be rare. Now each time has its own.
     assert report.verdict == "clean" and report.coverage[0].untested > 3 * 40
     assert report.engines.on_lanes < 1.2 * 16384
+
+
+ROTATED = {
+    "unrolled": f"2: {DRAW}; blo 1b; {DRAW}; blo 1b; {DRAW}; bhs 2b; b 1b",
+    "peeled": f"2: {DRAW}; blo 1b; 4: {DRAW}; bhs 4b; b 1b",
+}
+
+
+@pytest.mark.parametrize("name", ROTATED)
+@pytest.mark.parametrize("way_out", ["it eq; bxeq lr", "beq 5f"])
+def test_an_outer_loop_that_ends_before_its_rejections_is_not_taken_for_theirs(tmp_path, name, way_out):
+    outer = f"1: mov r4, r0; mov r5, r1; subs r7, #1; {way_out}"
+    body = f"ldr r6, =0x40000000; mov r7, #40; b 2f; {outer}; {ROTATED[name]}; 5: nop"
+    path = write_scenario(tmp_path, body, {"x": INPUTS["x"]}, extra='[devices]\n0x40000000 = "random"')
+    report = leaksim.run(path, model="hw", traces=16384, jobs=1, budget=0)
+    # If each rejection restarted the outer loop, no two traces would have the same steps for long.
+    assert report.verdict == "clean" and report.coverage[0].untested < 10 * report.instructions_per_trace
