@@ -12,6 +12,7 @@ from leaksim.results.records import Report
 
 MAPS = 15
 """Its speed, as a multiple of Unicorn with an empty Python hook."""
+_TURNS = 3
 _AVX2 = {"LEAKSIM_SIMD": "avx2"}
 _BUNDLED = {
     "chacha20-hardened": (65536, 25),
@@ -36,9 +37,11 @@ def against_the_yardstick(folder: Path, hook: Work) -> Iterator[Row]:
         ("Shares modulo 3329, `hw`", (workloads.lattice(folder), "--model", "hw"), 4096, None),
     ]
     for label, words, traces, target in runs:
-        before = rate(hook, 1)
-        cost = command("run", *words, "--traces", traces, "--jobs", 1, "--json", folder / "r.json", **_AVX2)
-        maps, report = MAPS * (before + rate(hook, 1)) / 2, load_report(folder / "r.json")
+        # A shared machine has slow spells, so the command and the yardstick each count with their best turn.
+        whole = ("run", *words, "--traces", traces, "--jobs", 1, "--json", folder / "r.json")
+        turns = [(command(*whole, **_AVX2), rate(hook, 1)) for _ in range(_TURNS if target else 1)]
+        cost = min((cost for cost, _ in turns), key=lambda cost: cost.cpu_seconds)
+        maps, report = MAPS * max(speed for _, speed in turns), load_report(folder / "r.json")
         assert isinstance(report, Report)
         yield (
             label,
