@@ -157,7 +157,7 @@ def trial(folder: Path, seed: int, runs: dict[Path, leaksim.Report]) -> tuple[di
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--boards", type=int, default=200)
-    parser.add_argument("--first", type=int, default=6000, help="the seed of the first board")
+    parser.add_argument("--first", type=int, default=10000, help="the seed of the first board")
     arguments = parser.parse_args()
     totals: Counter[str] = Counter()
     runs: dict[Path, leaksim.Report] = {}

@@ -41,6 +41,7 @@ BOARDS = {
     "a small part of a cycle, and a leak beside a doubtful finding": 3047,
     "long steps beside short pulses": 3093,
     "the tail of the latest stage": 3220,
+    "a tail that a component of the next load seems to explain": 8112,
 }
 
 

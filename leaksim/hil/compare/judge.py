@@ -207,7 +207,10 @@ class Judge:
                 continue
             # A tail that outlasts every stage passes for a faint component, which explains little of it.
             is_explained = ~seen.is_beyond(seen.shares, limit)
-            if point.is_spill and not (supported & is_due & is_explained).any():
+            if (
+                point.is_spill
+                and not (supported & is_due & is_explained & ~self._is_tail(seen, others)).any()
+            ):
                 if supported.any():
                     unsure.append(
                         (seen, "the board leaks here, but no more than a stronger leak nearby spills")
@@ -229,6 +232,14 @@ class Judge:
             else:
                 own.append(seen)
         return own, unsure
+
+    def _is_tail(self, seen: Seen, others: set[int]) -> Mask:
+        """[row]: whether it is faint beside the leak that spills into it, which makes a good part of it.
+
+        The fit may then have weighed a component that the board lacks, to make up the rest.
+        """
+        is_faint = seen.point.t < self._source_of(seen).point.t / 2
+        return is_faint & (np.abs(seen.share_of(others)) > _OWN_PART * np.abs(seen.point.difference))
 
     def _is_anothers(self, seen: Seen, others: set[int], rows: Mask) -> bool:
         """Whether the masks give other instructions a clear part of a leak, and its own little."""
