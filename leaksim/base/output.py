@@ -8,7 +8,6 @@ import secrets
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from json.encoder import encode_basestring_ascii
 from pathlib import Path
 
 from leaksim.base.errors import LeaksimError
@@ -16,7 +15,6 @@ from leaksim.base.file_kinds import PREBUILT_SUFFIXES, SOURCE_SUFFIXES, is_elf
 
 _FIRMWARE_SUFFIXES = (*SOURCE_SUFFIXES, *PREBUILT_SUFFIXES, ".h", ".hex", ".inc", ".ld", ".py")
 """What a scenario may read without the command naming it."""
-_encode = json.JSONEncoder(allow_nan=False).encode
 
 
 def check_destinations(outputs: Iterable[Path], inputs: Iterable[str | Path] = ()) -> None:
@@ -79,29 +77,7 @@ def write_text(path: Path, text: str) -> None:
 
 
 def json_text(data: object) -> str:
-    """As `json.dumps` with an indent of 2, which before Python 3.14 takes several times as long."""
-    return _indented(data, "\n") + "\n"
-
-
-def _indented(data: object, start: str) -> str:
-    """`start` begins a line at this depth."""
-    if isinstance(data, str):
-        return encode_basestring_ascii(data)
-    if data is None:
-        return "null"
-    if type(data) is int:
-        return str(data)
-    inner = start + "  "
-    if data and isinstance(data, dict):
-        items = [f"{_key(key)}: {_indented(item, inner)}" for key, item in data.items()]
-        return f"{{{inner}{f',{inner}'.join(items)}{start}}}"
-    if data and isinstance(data, list | tuple):
-        return f"[{inner}{f',{inner}'.join([_indented(item, inner) for item in data])}{start}]"
-    return _encode(data)
-
-
-def _key(key: object) -> str:
-    return encode_basestring_ascii(key if isinstance(key, str) else _encode(key))
+    return json.dumps(data, indent=2, allow_nan=False) + "\n"
 
 
 def _is_firmware(path: Path) -> bool:
