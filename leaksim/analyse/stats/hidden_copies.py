@@ -71,21 +71,18 @@ def hidden_copies(simulator: Simulator) -> HiddenCopies | None:
     # Under link-time optimisation, a function that has no debug information leaves none in its copies.
     symbols = filter(None, map(image.symbols.get, names))
     is_unmarked = any(image.making(symbol.address) is Making.COMPILED for symbol in symbols)
-    hosts: dict[int | None, str] = {}
+    hosts: dict[int | None, None] = {}
     for address, (instruction, _) in list(simulator.program.bound.items()):
         name, offset = symbol_at(image, address)
         source_name = name.partition(".")[0]
         if instruction.kind is Kind.HARNESS or source_name in names or _LIBRARY.fullmatch(name):
             continue
         making = image.making(address)
-        if making is Making.DESCRIBED and not is_unmarked and offset is not None:
-            continue
+        is_described = making is Making.DESCRIBED and not is_unmarked
         # A clone whose symbol was stripped still has its name in the debug information.
-        is_other = (
-            making is Making.DESCRIBED and not is_unmarked and image.locate(address).function not in names
-        )
+        is_other = is_described and (offset is not None or image.locate(address).function not in names)
         if making is not Making.WRITTEN and not is_other:
-            hosts[None if offset is None else address - offset] = name
+            hosts.setdefault(None if offset is None else address - offset)
     if not hosts:
         return None
     entries = tuple(Pointer(None, at, None, "the window") for at in hosts if at is not None)

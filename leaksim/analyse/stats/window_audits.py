@@ -40,16 +40,11 @@ def audit_window(simulator: Simulator, backdrop: Backdrop) -> Audit:
 
 def opens(simulator: Simulator, classes: Sequence[InputClass]) -> bool:
     """Whether any instruction runs inside the window, in one of these classes."""
+    return any(_instructions(simulator, group, _TRACES) for group in _groups(classes))
 
-    def look(worker: Worker) -> bool:
-        for group in (group for each in classes for group in (each.random("audit"), each.fixed("audit"))):
-            worker.tally.reset()
-            worker.feed(0, group, _TRACES)
-            if worker.tally.instructions:
-                return True
-        return False
 
-    return simulator.once(look)
+def _groups(classes: Sequence[InputClass]) -> list[Group]:
+    return [group for each in classes for group in (each.random("audit"), each.fixed("audit"))]
 
 
 def _audit_parts(simulator: Simulator, window: Window, classes: Sequence[InputClass]) -> Audit:
@@ -84,7 +79,7 @@ def _audit_stops(simulator: Simulator, window: Window, classes: Sequence[InputCl
     whole = without_window(simulator.harness)
     image, bound = whole.setup.image, simulator.program.bound
     names = Names(image, AddressSpace(image, whole.scenario))
-    groups = [group for each in classes for group in (each.random("audit"), each.fixed("audit"))]
+    groups = _groups(classes)
     tries = [(groups[0], 1), *((group, _TRACES) for group in groups)]
 
     def until(*stops: Pointer | Trigger) -> Simulator:
