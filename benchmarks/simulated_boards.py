@@ -1,9 +1,9 @@
 """Scores `leaksim hil compare` on seeded simulated boards, whose leaks are known.
 
-    python benchmarks/simulated_boards.py [--boards 200] [--first 6000]
+    python benchmarks/simulated_boards.py [--boards 200] [--first 10000]
 
 Each board runs a random gadget. It lacks some of the model's components, has some opt-ins, and has its own
-stages, pulse, rate, polarity and noise. On a third of them, one secret is held. Seeds below 6000
+stages, pulse, rate, polarity and noise. On a third of them, one secret is held. Seeds below 10000
 were used in development.
 """
 
