@@ -18,7 +18,7 @@ _SURVEY_TRACES = 32
 _PROBE_BYTES = 64
 _STEP_BYTES = 64
 _COMBINATION_BYTES = 176
-"""An entry and its index, in a table that has just doubled."""
+"""Its sums, probes and index, in lists that have just doubled."""
 _PART_BYTES = 384 << 20
 _RUN_BYTES = 1536 << 20
 _MOST_PARTS = 4096

@@ -190,6 +190,7 @@ impl Machine {
                 }
             }
         }
+        sink.leave(step, &self.alive, self.pool.simd);
         Ok(wanted)
     }
 

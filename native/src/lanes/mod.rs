@@ -22,7 +22,7 @@ pub use divergent::Reference;
 pub use kernel::{CONSTANTS, Catalogue, Kernel};
 pub use labels::{Labels, NOBODY};
 pub use machine::Machine;
-pub use row::{BLOCK, LANES, Mask, Row, filled, spread};
+pub use row::{BLOCK, LANES, Mask, Row, filled, spread, spread_out};
 pub use samples::Samples;
 pub use simd::Simd;
 pub use traffic::Traffic;
@@ -59,14 +59,12 @@ pub const LARGEST_SAMPLE: u32 = 4095;
 /// How far each lane has come in its own trace.
 #[derive(Clone)]
 pub struct Clocks {
-    /// It stays the same while no lane stops to wait, and none goes on after waiting.
-    pub era: u64,
     /// The instructions that each lane ran while others waited.
     pub ahead: Row,
 }
 
 impl Clocks {
-    pub const TOGETHER: Clocks = Clocks { era: 0, ahead: Row::ZERO };
+    pub const TOGETHER: Clocks = Clocks { ahead: Row::ZERO };
 
     /// The position in its own trace of a lane that takes part in the step of this index.
     #[inline(always)]
@@ -94,6 +92,8 @@ pub trait Sink {
     /// Returns whether the sink wants this step's samples.
     fn step(&mut self, step: Step, open: &Mask) -> bool;
     fn sample(&mut self, event: usize, source: u32, samples: &mut Samples, mask: &Mask);
+    /// These lanes have had their samples of a step. It is told of every one, outside the window too.
+    fn leave(&mut self, _step: Step, _lanes: &Mask, _simd: Simd) {}
     /// Of the `open` lanes, those in `taken` ran the instruction and went to `target`.
     fn decision(&mut self, target: u32, taken: &Mask, open: &Mask);
     /// Whether the rest of these traces, and their outputs, are of no use.

@@ -3,7 +3,7 @@
 use std::cell::{Cell, RefCell};
 
 use super::kernel::Work;
-use super::row::{LANES, Mask, Row, filled, spread};
+use super::row::{LANES, Mask, Row, filled, spread_out};
 use super::simd::Simd;
 use super::weights::Change;
 use crate::ops::PureOp;
@@ -165,10 +165,9 @@ impl Pool {
             #[inline(always)]
             || {
                 for (block, bits) in mask.blocks() {
-                    let (kept, taken) = (old[block], new[block]);
-                    old[block] = filled(|lane| {
-                        kept[lane] ^ (kept[lane] ^ taken[lane] ^ value.word) & spread(bits, lane)
-                    });
+                    let (kept, taken, chosen) = (old[block], new[block], spread_out(bits));
+                    old[block] =
+                        filled(|lane| kept[lane] ^ (kept[lane] ^ taken[lane] ^ value.word) & chosen[lane]);
                 }
             },
         );

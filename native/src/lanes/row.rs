@@ -43,6 +43,25 @@ pub fn spread(bits: u32, lane: usize) -> u32 {
     u32::from(bits & 1 << lane != 0).wrapping_neg()
 }
 
+/// As `spread`, for a block that changes in place. With `spread` the compiler would use masked stores, which are
+/// slow on AMD's cores.
+#[inline(always)]
+pub fn spread_out(bits: u32) -> Block {
+    static BYTES: [[u32; 8]; 256] = {
+        let (mut table, mut index) = ([[0; 8]; 256], 0);
+        while index < 8 * 256 {
+            table[index / 8][index % 8] = ((index / 8) as u32 >> (index % 8) & 1).wrapping_neg();
+            index += 1;
+        }
+        table
+    };
+    let mut block = [0; BLOCK];
+    for (lanes, byte) in block.as_chunks_mut().0.iter_mut().zip(bits.to_le_bytes()) {
+        *lanes = BYTES[usize::from(byte)];
+    }
+    block
+}
+
 /// A set of lanes.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub struct Mask {
@@ -123,9 +142,13 @@ impl Mask {
     }
 
     #[inline(always)]
+    pub fn words(&self) -> [u64; BLOCKS / 2] {
+        std::array::from_fn(|n| u64::from(self.bits[2 * n + 1]) << BLOCK | u64::from(self.bits[2 * n]))
+    }
+
+    #[inline(always)]
     pub fn lanes(&self) -> impl Iterator<Item = usize> + use<> {
-        let words: [u64; BLOCKS / 2] =
-            std::array::from_fn(|n| u64::from(self.bits[2 * n + 1]) << BLOCK | u64::from(self.bits[2 * n]));
+        let words = self.words();
         let (mut bits, mut word) = (words[0], 0);
         std::iter::from_fn(move || {
             while bits == 0 {

@@ -131,7 +131,6 @@ impl Traffic {
             let times = frame.counts.entry(Piece::Restarted(convoy.address)).or_default();
             times.set(self.restarts, &convoy.lanes, &frame.lanes);
         }
-        self.clocks.era += u64::from(convoy.lanes.count() < self.everyone.count());
         convoy.steps += block.instructions.len();
         (frame.context, count)
     }
@@ -171,7 +170,6 @@ impl Traffic {
             self.time += length;
             return;
         }
-        self.clocks.era += 1;
         let ahead = &mut self.clocks.ahead.0;
         simd.run(
             #[inline(always)]

@@ -1,9 +1,14 @@
 //! Streaming statistics. All sums are integers, so they do not depend on the order in which traces arrive.
 
+mod by_probe;
 mod combinations;
+mod factors;
 mod itinerary;
+mod lane_set;
+mod ledger;
 mod numbers;
 mod probes;
+mod span;
 mod sums;
 mod tally;
 mod transfer;

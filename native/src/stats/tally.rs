@@ -6,12 +6,13 @@ use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::by_probe::ByProbe;
 use super::combinations::{Combinations, Member, Plan};
 use super::itinerary::Numbering;
 use super::numbers::Numbers;
 use super::probes::{Point, Probes, outcomes, probe_key};
 use super::sums::{Comparison, Gauge, Moments};
-use crate::lanes::{Mask, Samples, Sink, Step};
+use crate::lanes::{Mask, Samples, Simd, Sink, Step};
 
 /// Below this many samples in a group, nothing is computed from them.
 const FEWEST_SAMPLES: u32 = 16;
@@ -45,8 +46,8 @@ pub struct Tally {
     pub(super) combinations: Option<Combinations>,
     /// Those from before the last reset, for their memory.
     spent: Option<Combinations>,
-    /// None for a probe that takes part in no combination.
-    members: FxHashMap<u32, Option<Member>>,
+    /// Of the probes that were met. One may take part in no combination.
+    members: ByProbe<Option<Option<Member>>>,
     excluded: FxHashSet<u64>,
     /// The statistics that take no more samples.
     pub(super) retired: Numbers,
@@ -77,7 +78,7 @@ impl Tally {
     pub fn clear(&mut self, group: usize) {
         self.instructions[group] = 0;
         match &mut self.combinations {
-            Some(combinations) => combinations.clear(group),
+            Some(combinations) => combinations.ledger.clear(group),
             None => self.probes.clear(group),
         }
     }
@@ -166,13 +167,14 @@ impl Tally {
     }
 
     #[cold]
-    fn admit(&mut self, probe: u32, key: u64, (part, parts): (u64, u64)) -> Option<Member> {
+    fn admit(&mut self, probe: u32, key: u64) -> Option<Member> {
+        let Combinations { plan, ledger, .. } = self.combinations.as_mut()?;
         let pilot = pooled(self.probes.moments(probe));
         let is_constant = pilot.count >= PILOT_SAMPLES && !pilot.varies();
         let centre = if pilot.count == 0 { USUAL_CENTRE } else { (2.0 * pilot.mean()).round() as i32 };
-        let member = Member { centre, ends: key % parts == part };
+        let member = Member { rank: ledger.rank(probe), centre, ends: key % plan.parts == plan.part };
         let member = (!is_constant && !self.excluded.contains(&key)).then_some(member);
-        self.members.insert(probe, member);
+        *self.members.at(probe) = Some(member);
         member
     }
 
@@ -183,7 +185,7 @@ impl Tally {
     /// Those that have a sample. A kernel's probes get their numbers before any trace is known to take its path.
     pub fn statistics(&self) -> usize {
         if let Some(combinations) = &self.combinations {
-            return combinations.count() as usize;
+            return combinations.ledger.count() as usize;
         }
         let mut count = 0;
         self.probes.each(|number, moments, is_decision| {
@@ -198,7 +200,9 @@ impl Tally {
     #[inline(always)]
     pub(super) fn each(&self, mut visit: impl FnMut(u32, [Moments; 2], bool)) {
         match &self.combinations {
-            Some(all) => (0..all.count()).for_each(|number| visit(number, all.moments(number), false)),
+            Some(all) => {
+                (0..all.ledger.count()).for_each(|number| visit(number, all.ledger.moments(number), false))
+            }
             None => self.probes.each(visit),
         }
     }
@@ -206,7 +210,7 @@ impl Tally {
     #[inline(always)]
     pub fn moments(&self, number: u32) -> [Moments; 2] {
         match &self.combinations {
-            Some(combinations) => combinations.moments(number),
+            Some(combinations) => combinations.ledger.moments(number),
             None => self.probes.moments(number),
         }
     }
@@ -220,7 +224,8 @@ impl Tally {
     /// In the order of time.
     #[inline(always)]
     pub fn points(&self, number: u32) -> impl Iterator<Item = Point> {
-        let combined = self.combinations.iter().flat_map(move |combinations| combinations.probes(number));
+        let combined =
+            self.combinations.iter().flat_map(move |combinations| combinations.ledger.probes(number));
         combined.chain(self.combinations.is_none().then_some(number)).map(|probe| self.probes.point(probe))
     }
 
@@ -281,8 +286,8 @@ impl Tally {
                     summary.untested_samples += u64::from(all.count);
                     // Looking up every probe's address would take longer than all the rest.
                     if enough > FEWEST_SAMPLES {
-                        let last = self.combinations.as_ref().and_then(|all| all.probes(number).last());
-                        let probe = last.unwrap_or(number);
+                        let probe =
+                            self.combinations.as_ref().map_or(number, |all| all.ledger.last_probe(number));
                         if !listed.has(probe) {
                             listed.put(probe, true);
                             summary.untested_addresses.insert(self.probes.point(probe).address);
@@ -326,10 +331,8 @@ impl Sink for Tally {
             self.visits_left -= open.count() as usize * usize::from(self.is_summed);
         }
         // A combination needs its earlier points, even where nothing is summed that ends in them.
-        match &mut self.combinations {
-            Some(combinations) => combinations.step(step, open),
-            None if self.is_summed => {}
-            None => return false,
+        if !self.is_summed && self.combinations.is_none() {
+            return false;
         }
         (self.key, self.decision_event) = (step.key, step.instruction.events.len());
         self.address = step.instruction.address;
@@ -337,6 +340,13 @@ impl Sink for Tally {
             self.probes.enter(step);
         }
         true
+    }
+
+    #[inline(always)]
+    fn leave(&mut self, step: Step, lanes: &Mask, simd: Simd) {
+        if let Some(combinations) = &mut self.combinations {
+            combinations.leave(step, lanes, simd);
+        }
     }
 
     fn has_enough(&self) -> bool {
@@ -349,24 +359,18 @@ impl Sink for Tally {
             return self.look_for_variation((event, source), samples, mask, batch);
         }
         let (probe, sums) = self.probes.find(event, source);
-        let Some(Combinations { plan: Plan { part, parts, .. }, .. }) = self.combinations else {
+        if self.combinations.is_none() {
             if !self.retired.has(probe) {
                 sums[self.group].add(mask.count(), samples.totals(mask));
             }
             return;
-        };
-        let member = match self.members.get(&probe) {
-            Some(&member) => member,
-            None => self.admit(probe, probe_key(self.key, event as u32, source), (part, parts)),
+        }
+        let member = match *self.members.at(probe) {
+            Some(member) => member,
+            None => self.admit(probe, probe_key(self.key, event as u32, source)),
         };
         if let (Some(member), Some(combinations)) = (member, &mut self.combinations) {
-            combinations.add(
-                (probe, member),
-                samples,
-                mask,
-                self.is_summed.then_some(self.group),
-                &self.retired,
-            );
+            combinations.add(member, samples, mask, self.is_summed.then_some(self.group), &self.retired);
         }
     }
 

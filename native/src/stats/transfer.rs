@@ -2,7 +2,6 @@
 //!
 //! A row has three words for each point of a statistic, in the order of time, and then four of its sums.
 
-use super::combinations::NO_PROBE;
 use super::probes::Point;
 use super::sums::Moments;
 use super::tally::Tally;
@@ -26,7 +25,9 @@ impl Tally {
 
     pub fn export(&self, group: usize) -> Vec<u64> {
         let statistics: Box<dyn Iterator<Item = (u32, Moments)>> = match &self.combinations {
-            Some(all) => Box::new((0..all.count()).map(move |number| (number, all.moments(number)[group]))),
+            Some(all) => Box::new(
+                (0..all.ledger.count()).map(move |number| (number, all.ledger.moments(number)[group])),
+            ),
             None => Box::new(self.probes.raw(group).map(|(number, sums)| (number, sums.into()))),
         };
         let mut words = Vec::new();
@@ -68,13 +69,13 @@ impl Tally {
                 }
                 continue;
             };
-            let mut probes = [NO_PROBE; 3];
-            for (probe, point) in probes.iter_mut().zip(points.rev()) {
+            let mut probes = [0; 3];
+            for (probe, point) in probes.iter_mut().zip(points) {
                 *probe = self.probes.adopt(&point).0;
             }
             let squares = u128::from(high) << 64 | u128::from(low);
             combinations.absorb(
-                probes,
+                &probes[..combinations.plan.order],
                 group,
                 Moments { count: count as u32, sum: sum as i64, squares },
                 &self.retired,
