@@ -170,7 +170,7 @@ class Engine:
         width: int | None,
         padding: int,
     ) -> tuple[_Words, dict[str, Any]]:
-        """The output rows, and the fields of `Cycles`. native/src/power.rs says what the functions give."""
+        """The output rows, and the fields of `Cycles`. native/src/power says what the functions give."""
 
     def columns(
         self,

@@ -7,7 +7,7 @@ import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,7 +20,7 @@ from leaksim.base.errors import LeaksimError
 from leaksim.base.options import OnProgress, Options, Progress
 from leaksim.simulate.execute.host import available_cores
 from leaksim.simulate.execute.program import Program
-from leaksim.simulate.execute.simulator import Simulator, Worker
+from leaksim.simulate.execute.simulator import LANES, Simulator, Worker
 from leaksim.simulate.execute.sites import site_of
 from leaksim.simulate.harness.harness import Harness
 from leaksim.traces import layout
@@ -40,7 +40,8 @@ DEFAULT_BYTES = 128 << 20
 _PILOT_TRACES = 32
 _CHUNK_BYTES = 48 << 20
 _LARGEST_CHUNK = 8192
-_LANE_COUNTS = (256, 32, 1)
+_LANE_COUNTS = (LANES, 32, 1)
+_INPUT_COPIES = 4
 _RUN_BYTES = 1 << 30
 
 
@@ -62,6 +63,30 @@ class Columns:
         return Columns(
             max(self.width, other.width), self.address if same else None, self.visited | other.visited
         )
+
+
+@dataclass(frozen=True, slots=True)
+class _Pilot:
+    """What the first traces suggest of all."""
+
+    columns: Columns
+    has_many_paths: bool
+    scale: float | None
+    replay_bytes: int
+    trace_bytes: int
+    """The memory that it takes to make one."""
+
+
+class _Chunking(NamedTuple):
+    traces: int
+    in_memory: int
+    """So many chunks may be there at once."""
+
+    @classmethod
+    def of(cls, trace_bytes: int, most: int = _LARGEST_CHUNK) -> _Chunking:
+        fitting = min(max(_CHUNK_BYTES // trace_bytes, 1), most)
+        traces = next(fitting // lanes * lanes for lanes in _LANE_COUNTS if fitting >= lanes)
+        return cls(traces, max(1, _RUN_BYTES // (traces * trace_bytes)))
 
 
 def usual_traces(harness: Harness) -> int:
@@ -92,33 +117,28 @@ class Exporter:
         self._stepper = Stepper(simulator)
         self._synthesiser = Synthesiser(simulator.model, signal, seed)
         check_known_answers(simulator)
-        arrays, self._pilot = simulator.once(lambda worker: self._record(worker, range(_PILOT_TRACES)))
-        self._scale = self._synthesiser.scale(self._pilot) if signal.int16 else None
-        self._replay_bytes = sum(array[0].nbytes for array in arrays.values())
-        self._has_many_paths = len({steps.addresses.tobytes() for steps in self._pilot}) > 1
+        self._pilot = simulator.once(self._fly_pilot)
 
-    def measure(self, worker: Worker, numbers: range) -> Columns:
-        # A file that lacks some of the pilot's traces may have only one path after all.
-        if not self._has_many_paths or numbers.stop < _PILOT_TRACES:
+    def measure(self, worker: Worker, numbers: range, by_cycle: bool) -> Columns:
+        if not by_cycle:
             return self._columns(self._record(worker, numbers)[1])
-        cycles, signal = self._cycles(worker, numbers, None)[1], self._synthesiser.signal
-        width = cycles.longest * signal.samples_per_cycle + signal.jitter
-        return Columns(width, None, frozenset(cycles.visited))
+        batch = self._schedule.draw(numbers.start, len(numbers)).batch
+        return self._padded(self._stepper.cycles(worker, batch, self._synthesiser.weights, None)[1])
 
     def chunk(self, worker: Worker, numbers: range, columns: Columns) -> Arrays | None:
         """None if these traces do not fit the columns, which cannot happen once all have been measured."""
-        synthesiser, width = self._synthesiser, columns.width
-        if self._has_many_paths and columns.address is None:
+        synthesiser, width, scale = self._synthesiser, columns.width, self._pilot.scale
+        if self._pilot.has_many_paths and columns.address is None:
             longest = (width - synthesiser.signal.jitter) // synthesiser.signal.samples_per_cycle
             arrays, cycles = self._cycles(worker, numbers, longest)
-            traces, arrays[layout.ADDRESS] = synthesiser.of_cycles(cycles, numbers.start, width, self._scale)
+            traces, arrays[layout.ADDRESS] = synthesiser.of_cycles(cycles, numbers.start, width, scale)
             return {layout.TRACES: traces, **arrays}
         arrays, paths = self._record(worker, numbers)
         if columns.address is None:
             arrays[layout.ADDRESS] = synthesiser.addresses(paths, numbers.start, width)
         elif not all(np.array_equal(synthesiser.address(steps), columns.address) for steps in paths):
             return None
-        return {layout.TRACES: synthesiser.traces(paths, numbers.start, width, self._scale), **arrays}
+        return {layout.TRACES: synthesiser.traces(paths, numbers.start, width, scale), **arrays}
 
     def to_file(self, path: Path, options: Options, progress: OnProgress | None) -> Written:
         def write(contents: Contents, chunks: Iterable[Arrays]) -> Written:
@@ -137,19 +157,21 @@ class Exporter:
         consume: Consumer[_Result],
         check: Callable[[int, int], None],
     ) -> _Result:
-        columns = self._columns(self._pilot)
+        pilot, columns = self._pilot, self._pilot.columns
         row_bytes = self._row_bytes(columns)
         usual = usual_traces(self._simulator.harness)
         count = options.traces or min(usual, max(DEFAULT_BYTES // row_bytes // GROUPS, 1) * GROUPS)
         check(count, row_bytes)
 
-        def in_chunks(stage: str, work: _Work[_Part]) -> Iterator[_Part]:
-            return self._map(work, count, options, stage, progress or (lambda _: None))
+        def in_chunks(stage: str, work: _Work[_Part], chunking: _Chunking) -> Iterator[_Part]:
+            return self._map(work, count, chunking, options, stage, progress or (lambda _: None))
 
         def attempt(known: Columns) -> _Result:
             if not known.visited:
                 raise LeaksimError(EMPTY_WINDOW)
-            chunks = in_chunks("traces", functools.partial(Exporter.chunk, columns=known))
+            chunks = in_chunks(
+                "traces", functools.partial(Exporter.chunk, columns=known), _Chunking.of(pilot.trace_bytes)
+            )
             return consume(Contents(count, self._describe(known), known.address), map(_fitting, chunks))
 
         try:
@@ -159,11 +181,40 @@ class Exporter:
             except _PathsVary:
                 pass
             # The longest trace sets the width, so every trace runs twice.
-            return attempt(functools.reduce(Columns.merged, in_chunks("paths", Exporter.measure)))
+            # A file that lacks some of the pilot's traces may have only one path after all.
+            by_cycle, chunking = (
+                pilot.has_many_paths and count >= _PILOT_TRACES,
+                _Chunking.of(pilot.trace_bytes),
+            )
+            if by_cycle:
+                # Counting cycles keeps no sample, so even long traces can fill the lanes.
+                chunking = _Chunking.of(_INPUT_COPIES * pilot.replay_bytes + 1, max(chunking.traces, LANES))
+            measure = functools.partial(Exporter.measure, by_cycle=by_cycle)
+            return attempt(functools.reduce(Columns.merged, in_chunks("paths", measure, chunking)))
         except _EnginesDiffer:
             simulator = Simulator(self._simulator.harness, self._simulator.model, "unicorn", self._simulator)
             again = Exporter(simulator, self._schedule, self._synthesiser.signal, self._seed)
             return again._export(options, progress, consume, check)
+
+    def _fly_pilot(self, worker: Worker) -> _Pilot:
+        numbers, synthesiser = range(_PILOT_TRACES), self._synthesiser
+        runs = worker.record(self._schedule.draw(0, _PILOT_TRACES).batch, only=()).runs
+        has_many_paths = any(not np.array_equal(run.addresses, runs[0].addresses) for run in runs[1:])
+        powers: Iterable[NDArray[np.float32]]
+        if has_many_paths:
+            arrays, cycles = self._cycles(worker, numbers, None)
+            columns, sample_bytes = self._padded(cycles), 0
+            powers = (
+                [self._cycles(worker, numbers, cycles.longest)[1].power] if synthesiser.signal.int16 else []
+            )
+        else:
+            arrays, paths = self._record(worker, numbers)
+            columns, sample_bytes = self._columns(paths), max(2 * len(steps.samples) for steps in paths)
+            powers = (steps.by_cycle(synthesiser.weights) for steps in paths)
+        replay_bytes = sum(array[0].nbytes for array in arrays.values())
+        trace_bytes = _INPUT_COPIES * replay_bytes + sample_bytes + 8 * columns.width + 1
+        scale = synthesiser.scale(powers) if synthesiser.signal.int16 else None
+        return _Pilot(columns, has_many_paths, scale, replay_bytes, trace_bytes)
 
     def _record(self, worker: Worker, numbers: range) -> tuple[dict[str, NDArray[Any]], list[Steps]]:
         harness, drawn = self._simulator.harness, self._schedule.draw(numbers.start, len(numbers))
@@ -191,26 +242,27 @@ class Exporter:
         )
         return functools.reduce(Columns.merged, each)
 
+    def _padded(self, cycles: Cycles) -> Columns:
+        signal = self._synthesiser.signal
+        return Columns(
+            cycles.longest * signal.samples_per_cycle + signal.jitter, None, frozenset(cycles.visited)
+        )
+
     def _row_bytes(self, columns: Columns) -> int:
-        per_column = (4 if self._scale is None else 2) + 4 * (columns.address is None)
-        return columns.width * per_column + self._replay_bytes + 1
+        per_column = (4 if self._pilot.scale is None else 2) + 4 * (columns.address is None)
+        return columns.width * per_column + self._pilot.replay_bytes + 1
 
     def _map(
         self,
         work: _Work[_Result],
         count: int,
+        chunking: _Chunking,
         options: Options,
         stage: str,
         progress: OnProgress,
     ) -> Iterator[_Result]:
         """Only one chunk for each job is in memory."""
-        simulator = self._simulator
-        trace_bytes = self._replay_bytes * 4 + max(
-            2 * len(steps.samples) + 8 * self._synthesiser.columns(steps) + 1 for steps in self._pilot
-        )
-        fitting = min(max(_CHUNK_BYTES // trace_bytes, 1), _LARGEST_CHUNK)
-        size = next(fitting // lanes * lanes for lanes in _LANE_COUNTS if fitting >= lanes)
-        in_memory = max(1, _RUN_BYTES // (size * trace_bytes))
+        simulator, (size, in_memory) = self._simulator, chunking
         chunks = (range(first, min(first + size, count)) for first in range(0, count, size))
         with connected(options.cluster) as cluster:
             if cluster:
@@ -240,7 +292,7 @@ class Exporter:
             "noise": float(signal.noise),
             "samples_per_cycle": signal.samples_per_cycle,
             "jitter": signal.jitter,
-            "scale": self._scale or 1.0,
+            "scale": self._pilot.scale or 1.0,
         }
         listing = listing_of(self._simulator.program, columns.visited)
         return replace(self._schedule.describe({"synthesis": synthesis}), instructions=listing)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from statistics import NormalDist
 from typing import Any
@@ -81,9 +81,9 @@ class Synthesiser:
         """The instruction behind each column, before jitter."""
         return np.repeat(steps.addresses, steps.cycles * self.signal.samples_per_cycle)
 
-    def scale(self, pilot: Sequence[Steps]) -> float:
+    def scale(self, pilot: Iterable[NDArray[np.float32]]) -> float:
         """The value of one step of int16: a power of two, so that whole weights stay exact."""
-        peaks = [float(np.abs(steps.by_cycle(self.weights)).max(initial=0)) for steps in pilot]
+        peaks = [float(np.abs(power).max(initial=0)) for power in pilot]
         word = 32 * max(map(abs, self.weights.values()), default=0)
         reach = _HEADROOM * max(*peaks, word) + _NOISE_REACH * self.signal.noise
         return math.ldexp(1, math.frexp(reach)[1] - 15)

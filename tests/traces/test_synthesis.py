@@ -178,7 +178,8 @@ def test_bad_options(mixed, options, message):
 @pytest.mark.parametrize("model", ["cortex-m0", "cortex-m4"])
 def test_traces_of_many_paths_are_those_that_each_path_gives_alone(tmp_path, model, engine):
     body = """push {r0, r1}; and r3, r0, #3; 1: ldr r4, [sp]; ldr r5, [sp, #4]; lsls r1, #1
-        it cs; ldrcs r6, [sp]; subs r3, #1; bpl 1b; pop {r4, r5}"""
+        it cs; ldrcs r6, [sp]; subs r3, #1; bpl 1b
+        mov r3, #40; 2: ldr r4, [sp]; add r5, r4; subs r3, #1; bne 2b; pop {r4, r5}"""
     simulator = simulator_for(resolve(write_scenario(tmp_path, body, X)), Options(model, engine=engine))
     batch = simulator.harness.draw(input_classes(simulator.harness.scenario, 1)[-1].random(), 0, 300)
     stepper, weights = Stepper(simulator), {c.name: n / 4 for n, c in enumerate(simulator.model.enabled)}

@@ -10,14 +10,14 @@ use pyo3::types::{PyBytes, PyDict};
 
 use super::instruction::{PyInstruction, RawPort, port};
 use super::invalid;
-use super::power::{PySchedule, describe_power};
+use super::power::PySchedule;
 use super::tally::PyTally;
 use crate::columns::Columns;
 use crate::engine::{Engine, Rows};
 use crate::error::{Cause, Error, HostError};
 use crate::lanes::Simd;
 use crate::layout::{Device, Generator, Layout, Region};
-use crate::power::Power;
+use crate::power::{Power, Sheet};
 use crate::program::{WIDEST, ZERO};
 use crate::recording::{Recording, Run};
 use crate::timers;
@@ -306,10 +306,19 @@ impl PyEngine {
         width: Option<usize>,
         padding: u32,
     ) -> PyResult<(Words<'py>, Bound<'py, PyDict>)> {
-        let mut power = Power::new(PySchedule(beats, timing), rows.shape()[0], width, padding);
+        // NumPy asks for large pages, which cost far less to touch first.
+        let (py, shape) = (rows.py(), [rows.shape()[0], width.unwrap_or(0)]);
+        let (addresses, cells) = (PyArray2::zeros(py, shape, false), PyArray2::zeros(py, shape, false));
+        let mut borrowed = (addresses.readwrite(), cells.readwrite());
+        let sheet = Sheet::new(shape[1], borrowed.0.as_slice_mut()?, borrowed.1.as_slice_mut()?, padding);
+        let mut power = Power::new(PySchedule(beats, timing), shape[0], width.map(|_| sheet));
         let outputs = self.feed(rows, |engine, data| engine.run(data, &mut power, true))?;
         power.error.take().map_or(Ok(()), |error| Err(from_host(error)))?;
-        let fields = describe_power(outputs.py(), power)?;
+        let fields = PyDict::new(py);
+        fields.set_item("longest", power.lengths.iter().max().unwrap_or(&0))?;
+        fields.set_item("addresses", addresses)?;
+        fields.set_item("power", cells)?;
+        fields.set_item("visited", Vec::from_iter(power.beats.into_keys()))?;
         Ok((outputs, fields))
     }
 

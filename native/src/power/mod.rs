@@ -2,10 +2,14 @@
 //!
 //! `Steps.by_cycle` in `leaksim/traces/steps.py` does the same for traces that share a path.
 
+mod sheet;
+
 use rustc_hash::FxHashMap;
 
 use crate::error::HostError;
-use crate::lanes::{LANES, Labels, Mask, Row, Samples, Sink, Step, filled, spread};
+use crate::lanes::{Labels, Mask, Row, Samples, Simd, Sink, Step, filled, spread};
+use sheet::LONGEST_STRETCH;
+pub use sheet::Sheet;
 
 /// Of an event: its weight, the cycle of its step in which it happens, and the delay of its component.
 pub type Beat = (f32, isize, isize);
@@ -18,27 +22,20 @@ pub trait Schedule {
     fn timing(&self, addresses: u64) -> Result<Timing, HostError>;
 }
 
-/// A row for each trace, and a column for each cycle.
-pub struct Sheet {
-    pub width: usize,
-    pub addresses: Vec<u32>,
-    pub power: Vec<f32>,
-    padding: u32,
-}
-
-pub struct Power<S> {
+pub struct Power<'a, S> {
     schedule: S,
     /// The cycles of each trace.
     pub lengths: Vec<u32>,
-    pub sheet: Option<Sheet>,
+    sheet: Option<Sheet<'a>>,
     pub beats: FxHashMap<u32, Vec<Beat>>,
+    /// The most cycles by which a sample has shown after its step.
+    delay: usize,
     timings: FxHashMap<u64, Timing>,
     pub error: Option<HostError>,
     rows: Vec<usize>,
-    /// Of each lane: the cycles so far, the last address as `Schedule::timing` takes it, and what fell off the sheet.
+    /// Of each lane: the cycles before the stretch, and the last address as `Schedule::timing` takes it.
     clocks: Box<Row>,
     previous: Labels<u32>,
-    late: [f32; LANES],
     everyone: Mask,
     /// The last cycles, which these lanes have in common. A row takes many at once much faster than one by one.
     stretch: (Mask, Vec<u32>),
@@ -46,34 +43,28 @@ pub struct Power<S> {
     address: u32,
     open: Mask,
     idle: Mask,
-    samples: Vec<(usize, Mask, Row)>,
+    samples: Vec<(usize, Mask, Row, Simd)>,
 }
 
-impl<S: Schedule> Power<S> {
-    /// Without a width it gives only the lengths. No trace may be longer than that.
-    pub fn new(schedule: S, traces: usize, width: Option<usize>, padding: u32) -> Self {
-        let (beats, timings, error, rows, previous, everyone, address, open, idle, samples) =
+impl<'a, S: Schedule> Power<'a, S> {
+    /// Without a sheet it gives only the lengths. No trace may be longer than that is wide.
+    pub fn new(schedule: S, traces: usize, sheet: Option<Sheet<'a>>) -> Self {
+        let (beats, delay, timings, error, rows, previous, everyone, stretch, address, open, idle, samples) =
             Default::default();
-        let sheet = width.map(|width| Sheet {
-            width,
-            addresses: vec![padding; traces * width],
-            power: vec![0.0; traces * width],
-            padding,
-        });
-        let (lengths, clocks, late) = (vec![0; traces], Box::new(Row::ZERO), [0.0; LANES]);
+        let (lengths, clocks) = (vec![0; traces], Box::new(Row::ZERO));
         Power {
             schedule,
             lengths,
             sheet,
             beats,
+            delay,
             timings,
             error,
             rows,
             clocks,
             previous,
-            late,
             everyone,
-            stretch: Default::default(),
+            stretch,
             address,
             open,
             idle,
@@ -115,27 +106,20 @@ impl<S: Schedule> Power<S> {
         if lanes.is_empty() {
             return;
         }
-        if self.stretch.0 != *lanes {
+        if self.stretch.0 != *lanes || self.stretch.1.len() + cycles as usize + self.delay > LONGEST_STRETCH {
             self.end_stretch();
             self.stretch.0 = *lanes;
+            self.sheet.iter_mut().for_each(|sheet| sheet.begin_stretch(lanes, &self.clocks, self.delay));
         }
         let ahead = self.stretch.1.len() as isize;
         self.stretch.1.extend((0..cycles).map(|_| self.address));
-        if let Some(Sheet { width, power, .. }) = &mut self.sheet {
-            let (width, clocks, rows) = (*width, self.clocks.lanes(), &self.rows[..]);
+        if let Some(sheet) = &mut self.sheet {
             let beats = &self.beats[&self.address];
-            for (event, mask, row) in &self.samples {
+            for (event, mask, row, simd) in &self.samples {
                 let (weight, beat, delay) = beats[*event];
-                let offset = ahead + beat.min(cycles - 1) + delay - delay.max(0).min(overlap);
-                for lane in (*mask & *lanes).lanes() {
-                    let cycle = (clocks[lane] as isize + offset).max(0) as usize;
-                    let cell = if cycle < width {
-                        &mut power[rows[lane] * width + cycle]
-                    } else {
-                        &mut self.late[lane]
-                    };
-                    *cell += row.lanes()[lane] as i32 as f32 * weight;
-                }
+                let cycle = ahead + beat.min(cycles - 1) + delay - delay.max(0).min(overlap);
+                self.delay = self.delay.max((cycle + 1 - ahead - cycles).max(0) as usize);
+                sheet.add(cycle, (row, weight), &(*mask & *lanes), &self.clocks, *simd);
             }
         }
     }
@@ -143,13 +127,7 @@ impl<S: Schedule> Power<S> {
     /// Moves the clocks of its lanes on.
     fn end_stretch(&mut self) {
         let (lanes, cycles) = &mut self.stretch;
-        if let Some(Sheet { width, addresses, .. }) = &mut self.sheet {
-            for lane in lanes.lanes() {
-                let row = &mut addresses[self.rows[lane] * *width..][..*width];
-                let rest = row.get_mut(self.clocks.lanes()[lane] as usize..).unwrap_or_default();
-                rest.iter_mut().zip(&*cycles).for_each(|(place, &address)| *place = address);
-            }
-        }
+        self.sheet.iter_mut().for_each(|sheet| sheet.end_stretch(lanes, &self.clocks, cycles));
         let clocks = &mut self.clocks.0;
         for (block, bits) in lanes.blocks() {
             clocks[block] = filled(|lane| clocks[block][lane] + (cycles.len() as u32 & spread(bits, lane)));
@@ -159,12 +137,13 @@ impl<S: Schedule> Power<S> {
     }
 }
 
-impl<S: Schedule> Sink for Power<S> {
+impl<S: Schedule> Sink for Power<'_, S> {
     const KEEPS_PREFIX: bool = false;
 
     fn begin(&mut self, rows: &[usize]) {
         self.rows = rows.to_vec();
-        (*self.clocks, self.late, self.everyone) = (Row::ZERO, [0.0; LANES], Mask::first_lanes(rows.len()));
+        (*self.clocks, self.everyone) = (Row::ZERO, Mask::first_lanes(rows.len()));
+        self.sheet.iter_mut().for_each(|sheet| sheet.begin(rows));
         self.previous.set_all(0);
     }
 
@@ -176,7 +155,7 @@ impl<S: Schedule> Sink for Power<S> {
 
     fn sample(&mut self, event: usize, _: u32, samples: &mut Samples, mask: &Mask) {
         if self.sheet.is_some() {
-            self.samples.push((event, *mask, samples.row(mask).clone()));
+            self.samples.push((event, *mask, samples.row(mask).clone(), samples.simd()));
         }
     }
 
@@ -189,15 +168,9 @@ impl<S: Schedule> Sink for Power<S> {
         self.end_stretch();
         for (lane, &row) in self.rows.iter().enumerate() {
             self.lengths[row] = self.clocks.lanes()[lane];
-            let Some(Sheet { width, addresses, power, padding }) = &mut self.sheet else { continue };
-            let cells = row * *width..(row + 1) * *width;
             // A trace that was given up comes again from its start.
-            let length = if stayed.has(lane) { (self.lengths[row] as usize).min(*width) } else { 0 };
-            addresses[cells.clone()][length..].fill(*padding);
-            let (within, beyond) = power[cells].split_at_mut(length);
-            // What would show after the end shows in the last cycle.
-            let late = beyond.iter_mut().map(std::mem::take).sum::<f32>() + self.late[lane];
-            within.last_mut().into_iter().for_each(|last| *last += late);
+            let length = if stayed.has(lane) { self.lengths[row] as usize } else { 0 };
+            self.sheet.iter_mut().for_each(|sheet| sheet.end_row(lane, length));
         }
     }
 }
