@@ -25,6 +25,11 @@ impl<T: Copy + PartialEq> Labels<T> {
         self.others.is_empty().then_some(self.usual)
     }
 
+    #[inline(always)]
+    pub fn of(&self, lane: usize) -> T {
+        self.others.iter().find(|(_, lanes)| lanes.has(lane)).map_or(self.usual, |&(label, _)| label)
+    }
+
     /// The labels of these lanes, each with the lanes that have it.
     pub fn groups(&self, mask: Mask) -> impl Iterator<Item = (T, Mask)> {
         let (mut rest, mut others) = (mask, self.others.iter());

@@ -10,9 +10,43 @@ use crate::ops::PureOp;
 
 /// The rest of the cell of the same index, which look-ups need not touch.
 struct Cell {
-    writers: [Writer; 4],
+    /// Of each byte, as `writers` last gave them.
+    labels: [Writer; 4],
+    /// By lane and byte: the writers that `scatter` has left since then. Labels are slow to change lane by lane.
+    later: Vec<[u32; 4]>,
     region: usize,
     word: usize,
+}
+
+impl Cell {
+    /// Takes the later writers into the labels.
+    #[inline(always)]
+    fn writers(&mut self) -> &mut [Writer; 4] {
+        if !self.later.is_empty() {
+            self.catch_up();
+        }
+        &mut self.labels
+    }
+
+    #[cold]
+    fn catch_up(&mut self) {
+        for (lane, origins) in self.later.drain(..).enumerate() {
+            for (writer, origin) in self.labels.iter_mut().zip(origins).filter(|each| each.1 != NOBODY) {
+                writer.replace(origin, lane);
+            }
+        }
+    }
+
+    /// Notes a store in one lane, and returns who had left its lowest byte.
+    #[inline(always)]
+    fn replace_writer(&mut self, byte: usize, store: &Store, lane: usize) -> u32 {
+        if self.later.is_empty() {
+            self.later.resize(LANES, [NOBODY; 4]);
+        }
+        let (later, bytes) = (self.later[lane][byte], byte..byte + store.size as usize);
+        self.later[lane][bytes].iter_mut().for_each(|origin| *origin = store.origin);
+        if later == NOBODY { self.labels[byte].of(lane) } else { later }
+    }
 }
 
 /// Where an access lies that stays inside one aligned word.
@@ -98,11 +132,12 @@ impl Memory {
             self.tables[region] = vec![0; self.layout.regions[region].bytes.len() / 4];
         }
         if index == self.cells.len() {
-            self.cells.push(Cell { writers: [Writer::NONE; 4], region, word });
+            self.cells.push(Cell { labels: [Writer::NONE; 4], later: Vec::new(), region, word });
         }
         let cell = &mut self.cells[index];
         (cell.region, cell.word) = (region, word);
-        cell.writers.iter_mut().for_each(|writer| writer.set_all(NOBODY));
+        cell.labels.iter_mut().for_each(|writer| writer.set_all(NOBODY));
+        cell.later.clear();
         self.tables[region][word] = index as u32 + 1;
         index
     }
@@ -203,7 +238,7 @@ impl Memory {
             pool.put(&mut self.partial[1], new);
         }
         pool.put_where(&mut self.contents[cell], new, mask, everyone);
-        let writers = &mut self.cells[cell].writers[place.byte..][..store.size as usize];
+        let writers = &mut self.cells[cell].writers()[place.byte..][..store.size as usize];
         store.replaced_writer.copy(&writers[0]);
         writers.iter_mut().for_each(|writer| writer.set(store.origin, mask, everyone));
         true
@@ -270,9 +305,7 @@ impl Memory {
         }
         let mut lowest = [NOBODY; LANES];
         for lane in mask.lanes() {
-            let writers =
-                &mut self.cells[cells[lane]].writers[offsets[lane] as usize % 4..][..store.size as usize];
-            writers.iter_mut().rev().for_each(|writer| lowest[lane] = writer.replace(store.origin, lane));
+            lowest[lane] = self.cells[cells[lane]].replace_writer(offsets[lane] as usize % 4, store, lane);
         }
         let usual = mask.first().map_or(NOBODY, |lane| lowest[lane]);
         store.replaced_writer.set_all(usual);
@@ -333,7 +366,7 @@ impl Memory {
         let old = *word >> shift & keep;
         *word ^= (old ^ value & keep) << shift;
         let mut lowest = NOBODY;
-        for writer in self.cells[cell].writers[place.byte..][..size as usize].iter_mut().rev() {
+        for writer in self.cells[cell].writers()[place.byte..][..size as usize].iter_mut().rev() {
             lowest = writer.replace(origin, lane);
         }
         (old, lowest)
