@@ -11,6 +11,8 @@ mod pool;
 mod replay;
 mod row;
 mod samples;
+#[cfg(target_arch = "x86_64")]
+mod shuffle;
 mod simd;
 mod traffic;
 mod weights;

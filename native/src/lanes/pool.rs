@@ -273,7 +273,7 @@ impl Pool {
         blocks: impl Iterator<Item = usize>,
         out: &mut Row,
     ) {
-        compute_blocks(op, out, &self.entries, operands, blocks);
+        compute_blocks(self.simd, op, out, &self.entries, operands, blocks);
     }
 
     /// The lanes of `mask` in which the value is not this word.
@@ -329,20 +329,28 @@ fn compute(simd: Simd, op: PureOp, out: &mut Row, entries: &[Entry], operands: &
     }
     simd.run(
         #[inline(always)]
-        || compute_blocks(op, out, entries, operands, mask.blocks().map(|(block, _)| block)),
+        || compute_blocks(simd, op, out, entries, operands, mask.blocks().map(|(block, _)| block)),
     );
 }
 
 #[inline(always)]
 fn compute_blocks(
+    #[allow(unused_variables)] simd: Simd,
     op: PureOp,
     out: &mut Row,
     entries: &[Entry],
     &[a, b, c]: &[Value; 3],
     blocks: impl Iterator<Item = usize>,
 ) {
-    let rows = |value: Value| &entries[value.row as usize].row.0;
-    let (first, second, third) = (rows(a), rows(b), rows(c));
+    let row = |value: Value| &*entries[value.row as usize].row;
+    let (first, second, third) = (&row(a).0, &row(b).0, &row(c).0);
+    #[cfg(target_arch = "x86_64")]
+    if op == PureOp::Shuffle && simd.has_avx2() {
+        // SAFETY: a `Simd` exists only for an instruction set that the processor has.
+        return unsafe {
+            super::shuffle::shuffle(out, [(row(a), a.word), (row(b), b.word), (row(c), c.word)], blocks)
+        };
+    }
     // The two usual cases get loops of their own, in which what follows from the scalars is worked out once.
     match (a.is_scalar(), b.is_scalar(), c.is_scalar()) {
         (false, true, true) => {

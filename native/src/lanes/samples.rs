@@ -156,7 +156,8 @@ impl Formula {
     /// Call it inside `Simd::run`.
     #[inline(always)]
     pub(super) fn totals(&self, pool: &Pool, mask: &Mask, scratch: &mut Row) -> Totals {
-        let words = self.pairs.map(|pair| pool.change(pair));
+        let change = |word: usize| pool.change(self.pairs[word]);
+        let words = [change(0), change(1), change(2), change(3)];
         match (&self.measure, self.words) {
             (Measure::Weight, 2) => distances(pool.simd, &[words[0], words[1]], mask),
             (Measure::Weight, _) => distances(pool.simd, &words, mask),

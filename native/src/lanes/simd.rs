@@ -35,6 +35,11 @@ impl Simd {
         self.0 == Level::Avx2
     }
 
+    #[cfg(target_arch = "x86_64")]
+    pub fn has_avx2(self) -> bool {
+        self.0 != Level::Portable
+    }
+
     /// `work` must be `#[inline(always)]`, or it stays portable.
     #[inline(always)]
     pub fn run<T>(self, work: impl FnOnce() -> T) -> T {

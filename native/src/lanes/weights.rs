@@ -29,6 +29,7 @@ pub fn changed(&(new, old, word): &Change, block: usize, lane: usize) -> u32 {
     new.0[block][lane] ^ old.0[block][lane] ^ word
 }
 
+#[inline]
 pub fn distances<const WORDS: usize>(simd: Simd, words: &[Change; WORDS], mask: &Mask) -> Totals {
     #[cfg(target_arch = "x86_64")]
     if simd.is_avx2() {
@@ -55,33 +56,54 @@ pub fn distances<const WORDS: usize>(simd: Simd, words: &[Change; WORDS], mask: 
 
 /// AVX2 counts bits by bytes. The compiler widens each count at once, which takes half as long again.
 #[cfg(target_arch = "x86_64")]
-mod avx2 {
+pub(super) mod avx2 {
     use std::arch::x86_64::*;
 
     use super::{BLOCK, Change, Mask, Totals};
     use crate::lanes::LANES;
 
-    #[target_feature(enable = "avx2")]
-    pub fn distances<const WORDS: usize>(words: &[Change; WORDS], mask: &Mask) -> Totals {
-        match (mask.count() as usize, words.iter().all(|&(.., word)| word == 0)) {
-            (LANES, true) => sum::<WORDS, true, false>(words, (0..LANES / BLOCK).map(|block| (block, !0))),
-            (LANES, false) => sum::<WORDS, true, true>(words, (0..LANES / BLOCK).map(|block| (block, !0))),
-            _ => sum::<WORDS, false, true>(words, mask.blocks()),
-        }
-    }
-
-    /// The usual cases spare the work of masking lanes, and of an XOR with each scalar word.
     #[inline]
     #[target_feature(enable = "avx2")]
-    fn sum<const WORDS: usize, const IS_WHOLE: bool, const HAS_SCALARS: bool>(
+    pub fn distances<const WORDS: usize>(words: &[Change; WORDS], mask: &Mask) -> Totals {
+        if mask.count() as usize != LANES || words.iter().any(|&(.., word)| word != 0) {
+            return of_some(words, mask);
+        }
+        // SAFETY: this function has AVX2.
+        let of = |block| unsafe { weights::<WORDS, false>(words, block) };
+        if WORDS > 1 {
+            return sum::<WORDS>((0..LANES / BLOCK).map(of));
+        }
+        // Written out, which is a tenth faster than a loop.
+        let all: [_; LANES / BLOCK] = [of(0), of(1), of(2), of(3), of(4), of(5), of(6), of(7)];
+        sum::<WORDS>(all.into_iter())
+    }
+
+    /// The usual case spares the work of masking lanes, and of an XOR with each scalar word.
+    #[inline(never)]
+    #[target_feature(enable = "avx2")]
+    fn of_some<const WORDS: usize>(words: &[Change; WORDS], mask: &Mask) -> Totals {
+        // SAFETY: this function has AVX2.
+        let of = |block| unsafe { weights::<WORDS, true>(words, block) };
+        if mask.count() as usize == LANES {
+            return sum::<WORDS>((0..LANES / BLOCK).map(of));
+        }
+        sum::<WORDS>(mask.blocks().map(|(block, bits)| _mm256_and_si256(of(block), chosen(bits))))
+    }
+
+    /// A byte for each lane of a block.
+    ///
+    /// # Safety
+    /// It needs AVX2. With that as an attribute it could not be forced inline.
+    #[inline(always)]
+    unsafe fn weights<const WORDS: usize, const HAS_SCALARS: bool>(
         words: &[Change; WORDS],
-        blocks: impl Iterator<Item = (usize, u32)>,
-    ) -> Totals {
-        let table =
-            _mm256_broadcastsi128_si256(_mm_setr_epi8(0, 1, 1, 2, 1, 2, 2, 3, 1, 2, 2, 3, 2, 3, 3, 4));
-        let (zero, nibble, ones) = (_mm256_setzero_si256(), _mm256_set1_epi8(15), _mm256_set1_epi8(1));
-        let (mut sums, mut squares) = (zero, zero);
-        for (block, bits) in blocks {
+        block: usize,
+    ) -> __m256i {
+        // SAFETY: the caller has AVX2.
+        unsafe {
+            let table =
+                _mm256_broadcastsi128_si256(_mm_setr_epi8(0, 1, 1, 2, 1, 2, 2, 3, 1, 2, 2, 3, 2, 3, 3, 4));
+            let (zero, nibble, ones) = (_mm256_setzero_si256(), _mm256_set1_epi8(15), _mm256_set1_epi8(1));
             let mut all = [zero; 4];
             for &(new, old, word) in words {
                 let word = if HAS_SCALARS { _mm256_set1_epi32(word as i32) } else { zero };
@@ -96,11 +118,16 @@ mod avx2 {
             }
             let fold =
                 |a, b| _mm256_packus_epi16(_mm256_maddubs_epi16(a, ones), _mm256_maddubs_epi16(b, ones));
-            // A byte for each lane.
-            let mut weights = fold(fold(all[0], all[1]), fold(all[2], all[3]));
-            if !IS_WHOLE {
-                weights = _mm256_and_si256(weights, chosen(bits));
-            }
+            fold(fold(all[0], all[1]), fold(all[2], all[3]))
+        }
+    }
+
+    #[inline]
+    #[target_feature(enable = "avx2")]
+    fn sum<const WORDS: usize>(blocks: impl Iterator<Item = __m256i>) -> Totals {
+        let zero = _mm256_setzero_si256();
+        let (mut sums, mut squares) = (zero, zero);
+        for weights in blocks {
             sums = _mm256_add_epi32(sums, _mm256_sad_epu8(weights, zero));
             squares = if WORDS == 1 {
                 // The squares of a whole row of single words fit in 16 bits.
@@ -133,7 +160,7 @@ mod avx2 {
 
     #[inline]
     #[target_feature(enable = "avx2")]
-    fn load(block: &[u32; 32], eighth: usize) -> __m256i {
+    pub fn load(block: &[u32; 32], eighth: usize) -> __m256i {
         let at = |lane: usize| block[8 * eighth + lane] as i32;
         _mm256_setr_epi32(at(0), at(1), at(2), at(3), at(4), at(5), at(6), at(7))
     }
