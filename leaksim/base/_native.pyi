@@ -178,6 +178,7 @@ class Engine:
         steps: Sequence[int],
         probes: Sequence[int] | None,
         events: Sequence[tuple[int, int]] | None,
+        with_outputs: bool,
     ) -> dict[str, Any]:
         """The fields of a `Replay`."""
 
@@ -251,7 +252,7 @@ class Verdicts:
 
     def summary(self) -> dict[str, Any]: ...
     def probes(self) -> tuple[NDArray[np.uint64], list[str]]:
-        """[probe, (step key, address, event, source, status)] in the order of time, and the statuses."""
+        """[probe, (key, step key, address, event, source, status)] in the order of time, and the statuses."""
 
     def leaks(self) -> list[dict[str, Any]]:
         """For each piece of code: its first leak, its strongest, and one that the outputs do not explain."""

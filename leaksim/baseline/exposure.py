@@ -122,7 +122,8 @@ class _BitCounter:
             for address in filter(self._steps.__contains__, addresses):
                 steps.update(_some(self._steps[address], visits))
             if len(steps) >= at_once or number == len(places):
-                changes = _Changes(simulator, replay(simulator, self._rows, steps, events=events))
+                replayed = replay(simulator, self._rows, steps, events=events, with_outputs=False)
+                changes = _Changes(simulator, replayed)
                 yield from ((n, words) for n in waiting if len(words := words_of(changes, n)))
                 waiting, steps = [], set()
 

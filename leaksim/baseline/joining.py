@@ -10,7 +10,7 @@ import numpy as np
 from leaksim.analyse.stats.classes import InputClass
 from leaksim.base.arrays import Words
 from leaksim.results.records import Finding
-from leaksim.simulate.execute.replay import WindowPath, recorded_as, replay
+from leaksim.simulate.execute.replay import WindowPath, columns_of, recorded_as
 from leaksim.simulate.execute.simulator import Simulator
 
 _BASES = 8
@@ -40,7 +40,7 @@ def joined_bits(
         for n, probe in probes.items()
     }
     rows = np.concatenate([*_flipped(simulator, input_class, [v.name for v in secrets])])
-    columns = replay(simulator, rows, {probe.step for probe in wanted.values()}, {*wanted.values()}).columns
+    columns = columns_of(simulator, rows, {*wanted.values()})
     for index, probe in wanted.items():
         if column := columns.get(probe):
             values = column.change.reshape(len(column.change), -1, _BASES)

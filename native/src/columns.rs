@@ -36,6 +36,10 @@ pub struct Columns {
     /// Decisions that these lanes made lately, with the number of steps that still count.
     recent: Vec<(u64, Mask, usize)>,
     rows: Vec<usize>,
+    /// Whether traces go on after the last chosen step.
+    runs_to_the_end: bool,
+    /// How many visits to chosen steps the lanes of this batch may still make.
+    visits_left: usize,
     /// The key and address of the current step, and the number of its decision.
     current: (u64, u32, usize),
 }
@@ -46,10 +50,23 @@ impl Columns {
         steps: &[u64],
         wanted: Option<FxHashSet<u64>>,
         events: Option<FxHashSet<(u32, u32)>>,
+        runs_to_the_end: bool,
     ) -> Self {
         let steps = steps.iter().map(|&key| (key, Vec::new())).collect();
-        let (columns, detours, recent, rows, current) = Default::default();
-        Columns { traces, steps, wanted, events, columns, detours, recent, rows, current }
+        let (columns, detours, recent, rows, visits_left, current) = Default::default();
+        Columns {
+            traces,
+            steps,
+            wanted,
+            events,
+            columns,
+            detours,
+            recent,
+            rows,
+            runs_to_the_end,
+            visits_left,
+            current,
+        }
     }
 
     /// Returns whether the probe is wanted.
@@ -137,6 +154,11 @@ impl Sink for Columns {
     fn begin(&mut self, rows: &[usize]) {
         self.rows = rows.to_vec();
         self.recent.clear();
+        self.visits_left = self.steps.len() * rows.len();
+    }
+
+    fn has_enough(&self) -> bool {
+        !self.runs_to_the_end && self.visits_left == 0 && self.recent.is_empty()
     }
 
     fn step(&mut self, step: Step, open: &Mask) -> bool {
@@ -145,6 +167,7 @@ impl Sink for Columns {
         }
         let Some(times) = self.steps.get_mut(&step.key) else { return false };
         times.resize(self.traces, NEVER);
+        self.visits_left -= open.count() as usize;
         open.lanes().for_each(|lane| times[self.rows[lane]] = step.clocks.of(lane, step.index) as u32);
         self.current = (step.key, step.instruction.address, step.instruction.events.len());
         true

@@ -174,7 +174,7 @@ def compare(simulator, order=1, probing=False, cuts=False, budget=BUDGET):
     for probe in truth.samples:
         sources[probe[:2]].append(probe)
     (table, names), summary = verdicts.probes(), verdicts.summary()
-    statuses = {(step, event): names[status] for step, _, event, _, status in table.tolist()}
+    statuses = {(step, event): names[status] for _, step, _, event, _, status in table.tolist()}
     assert summary["stop"] or set(sources) <= set(statuses), "a probe was left out"
     counts = Counter(cuts=summary["cuts"], paths=summary["paths"])
     if summary["stop"]:

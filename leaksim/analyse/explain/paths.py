@@ -10,7 +10,7 @@ import numpy as np
 from leaksim.analyse.stats.classes import InputClass
 from leaksim.results.records import Finding, Probe
 from leaksim.simulate.execute.program import Program
-from leaksim.simulate.execute.replay import recorded_as, replay
+from leaksim.simulate.execute.replay import columns_of, recorded_as
 from leaksim.simulate.execute.simulator import Simulator
 from leaksim.simulate.harness.inputs import Batch, Group
 
@@ -72,7 +72,7 @@ class PathFinder:
         rows = np.concatenate([harness.draw(group, first, traces).rows for group in groups])
         sought = dict.fromkeys(witness_of(program, f) for f in findings[: _VALUES_AT_ONCE // len(rows)])
         probes = {probe for witness in sought for probe in witness}
-        columns = replay(self._simulator, rows, {probe.step for probe in probes}, probes).columns
+        columns = columns_of(self._simulator, rows, probes)
         seen = [witness for witness in sought if all(probe in columns for probe in witness)]
         has = np.array([np.all([columns[p].present for p in witness], axis=0) for witness in seen])
         while has.any():

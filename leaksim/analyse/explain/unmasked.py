@@ -12,7 +12,7 @@ from leaksim.base.arrays import Words
 from leaksim.base.gf2 import varying_bits
 from leaksim.results.records import Probe
 from leaksim.simulate.execute.program import Program
-from leaksim.simulate.execute.replay import event_of, replay
+from leaksim.simulate.execute.replay import columns_of, event_of
 from leaksim.simulate.execute.simulator import Simulator
 
 _GROUP_TRACES = 64
@@ -34,7 +34,7 @@ def unmasked_bits(simulator: Simulator, leaks: Sequence[tuple[InputClass, Sequen
     groups = [group for each in used for group in (each.fixed("explain"), each.random("explain"))]
     rows = np.concatenate([harness.draw(group, 0, _GROUP_TRACES).rows for group in groups])
     probes = {probe for _, points in leaks for probe in points}
-    columns = replay(simulator, rows, {probe.step for probe in probes}, probes).columns
+    columns = columns_of(simulator, rows, probes)
     starts = {each.index: 2 * _GROUP_TRACES * number for number, each in enumerate(used)}
 
     def count(input_class: InputClass, points: Sequence[Probe]) -> int:

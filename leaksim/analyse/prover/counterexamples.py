@@ -60,15 +60,13 @@ class Measured:
         )
 
 
-def keys_of(table: Keys) -> Keys:
-    """Of probes that are given as step, address, event and source."""
-    return np.fromiter(map(_native.probe_key, *table[:, [0, 2, 3]].T.tolist()), np.uint64, len(table))
-
-
 def points_of(claims: Sequence[Claim], order: int) -> Keys:
-    fields = [[(p.step, p.address, p.event, p.source) for p in claim.probes] for claim in claims]
-    table = np.array(fields, np.uint64).reshape(-1, 4)
-    return np.column_stack([keys_of(table), table]).reshape(-1, order, 5)
+    fields = [
+        (_native.probe_key(p.step, p.event, p.source), p.step, p.address, p.event, p.source)
+        for claim in claims
+        for p in claim.probes
+    ]
+    return np.array(fields, np.uint64).reshape(-1, order, 5)
 
 
 def replayed(

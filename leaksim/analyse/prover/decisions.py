@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from leaksim.analyse.prover.counterexamples import Claim, keys_of, points_of, replayed
+from leaksim.analyse.prover.counterexamples import Claim, points_of, replayed
 from leaksim.analyse.prover.excuses import Excuses
 from leaksim.analyse.prover.reasons import DOUBTS, LEAKS, RULES
 from leaksim.analyse.prover.task import decide
@@ -51,7 +51,7 @@ class Decisions:
         )
         self._summary = self._verdicts.summary()
         table, self._names = self._verdicts.probes()
-        self._points = np.column_stack([keys_of(table), table[:, :-1]])
+        self._points = table[:, :-1]
         self._statuses = table[:, -1].astype(np.intp)
         self._claims = [*map(self._claim, self._verdicts.leaks())]
 

@@ -107,10 +107,19 @@ def replay(
     probes: Collection[Probe] | None = None,
     *,
     events: Collection[tuple[int, int]] | None = None,
+    with_outputs: bool = True,
 ) -> Replay:
-    """Keeps all probes of the steps, or only the given ones, or those of these addresses and events."""
+    """Keeps all probes of the steps, or only the given ones, or those of these addresses and events.
+
+    Without outputs, a trace may end after the last of the steps.
+    """
     wanted = None if probes is None else [_native.probe_key(p.step, p.event, p.source) for p in probes]
     inputs, chosen = np.ascontiguousarray(rows), None if events is None else list(events)
     with simulator.explaining_faults():
-        found = simulator.once(lambda worker: worker.engine.columns(inputs, list(steps), wanted, chosen))
+        found = simulator.once(lambda w: w.engine.columns(inputs, list(steps), wanted, chosen, with_outputs))
     return Replay(**found)
+
+
+def columns_of(simulator: Simulator, rows: Words, probes: Collection[Probe]) -> Mapping[Probe, Column]:
+    """Of those probes that any trace has."""
+    return replay(simulator, rows, {probe.step for probe in probes}, probes, with_outputs=False).columns

@@ -284,6 +284,7 @@ impl PyEngine {
         steps: Vec<u64>,
         probes: Option<Vec<u64>>,
         events: Option<Vec<(u32, u32)>>,
+        with_outputs: bool,
     ) -> PyResult<Bound<'py, PyDict>> {
         let traces = rows.shape()[0];
         let mut columns = Columns::new(
@@ -291,6 +292,7 @@ impl PyEngine {
             &steps,
             probes.map(FromIterator::from_iter),
             events.map(FromIterator::from_iter),
+            with_outputs,
         );
         let outputs = self.feed(rows, |engine, data| engine.run(data, &mut columns, true))?;
         let fields = describe_columns(outputs.py(), columns, traces)?;

@@ -10,6 +10,7 @@ use pyo3::types::PyDict;
 use super::engine::PyEngine;
 use super::invalid;
 use crate::prover::{self, Counterexample, Input, Proof, Role, Status, Task, Values};
+use crate::stats::probe_key;
 
 /// Factoring recurses as deep as products nest, and a long ripple nests them by the thousand.
 const STACK: usize = 256 << 20;
@@ -121,9 +122,10 @@ impl PyProof {
         let mut statuses = indexmap::IndexSet::new();
         let fields = self.0.probes.values().flat_map(|judged| {
             let (point, status) = (judged.point, statuses.insert_full(judged.status).0);
-            [point.step, point.address.into(), point.event.into(), point.source.into(), status as u64]
+            let key = probe_key(point.step, point.event, point.source);
+            [key, point.step, point.address.into(), point.event.into(), point.source.into(), status as u64]
         });
-        let table = PyArray1::from_iter(py, fields).reshape([self.0.probes.len(), 5])?;
+        let table = PyArray1::from_iter(py, fields).reshape([self.0.probes.len(), 6])?;
         Ok((table, statuses.into_iter().map(name).collect()))
     }
 
