@@ -5,10 +5,9 @@ from __future__ import annotations
 import os
 import subprocess
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from io import BytesIO
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from leaksim.base.errors import LeaksimError
 from leaksim.base.text import as_text
@@ -21,8 +20,7 @@ class ProcessError(LeaksimError):
     """A program could not start, or did not end in time."""
 
 
-@dataclass(frozen=True, slots=True)
-class Finished:
+class Finished(NamedTuple):
     status: int
     output: bytes
     errors: bytes

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from io import BytesIO
 from pathlib import Path
+from typing import NamedTuple
 
 from leaksim.base.errors import LeaksimError, suggestion
 from leaksim.base.text import as_text
@@ -26,8 +27,7 @@ _KINDS: dict[type, str] = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class Item:
+class Item(NamedTuple):
     """A value of any type, and where it stands. Each method gives it as one type, or raises."""
 
     value: object

@@ -5,10 +5,9 @@ from __future__ import annotations
 import itertools
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from functools import reduce
 from operator import xor
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from leaksim.analyse.explain.formulas import Formula, is_mask, is_secret
 from leaksim.target.lift.ir import WORD_MASK, Op
@@ -17,8 +16,7 @@ ZERO = Formula((frozenset(),) * 32)
 ONES = Formula(ZERO.bits, WORD_MASK)
 
 
-@dataclass(frozen=True, slots=True)
-class Operation:
+class Operation(NamedTuple):
     op: Op
     a: Expression
     b: Expression

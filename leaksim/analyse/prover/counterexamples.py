@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,8 +35,7 @@ _UNSEEN_EVENTS = 20
 Samples = NDArray[np.float64]
 
 
-@dataclass(frozen=True, slots=True)
-class Claim:
+class Claim(NamedTuple):
     """A leak, as the prover found it."""
 
     probes: tuple[Probe, ...]
@@ -47,8 +46,7 @@ class Claim:
     """Whether both inputs are known to give the same released outputs."""
 
 
-@dataclass(frozen=True, slots=True)
-class Measured:
+class Measured(NamedTuple):
     t: float
     means: tuple[float, float]
     error: float

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -37,8 +38,7 @@ class InputBits:
     pinned: Sequence[int] | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class ProofTask:
+class ProofTask(NamedTuple):
     """native/src/prover/mod.rs explains the fields."""
 
     inputs: Sequence[InputBits]

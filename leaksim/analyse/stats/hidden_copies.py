@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,8 +24,7 @@ _LIBRARY = re.compile(r"__(aeabi|gnu|riscv)_\w+|__\w+[sd]i[23]|mem(cpy|set|move|
 """These are compiled without any sight of the user's code."""
 
 
-@dataclass(frozen=True, slots=True)
-class HiddenCopies:
+class HiddenCopies(NamedTuple):
     names: Sequence[str]
     """The window's functions that may have some."""
     wider: Simulator

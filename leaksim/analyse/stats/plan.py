@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from leaksim.analyse.stats.classes import InputClass
 from leaksim.base.errors import LeaksimError
@@ -24,8 +24,7 @@ _RUN_BYTES = 1536 << 20
 _MOST_PARTS = 4096
 
 
-@dataclass(frozen=True, slots=True)
-class Survey:
+class Survey(NamedTuple):
     instructions: float
     """Per trace, inside the window."""
     probes: int
@@ -33,8 +32,7 @@ class Survey:
     probe_words: int
 
 
-@dataclass(frozen=True, slots=True)
-class OrderPlan:
+class OrderPlan(NamedTuple):
     order: int
     span: int | None
     """In instructions; None for the whole trace."""

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -48,8 +48,7 @@ class _Pilot(NamedTuple):
 _USUAL_PILOT, _SHORT_PILOT = _Pilot(64, 26), _Pilot(16, 12)
 
 
-@dataclass(frozen=True, slots=True)
-class SamplePool:
+class SamplePool(NamedTuple):
     simulator: Simulator
     members: dict[tuple[int, int], list[Probe]]
     """By address and event: some of the probes that are too rare, the most frequent first."""

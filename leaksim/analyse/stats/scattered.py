@@ -7,8 +7,8 @@ statistic one sample at most.
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,8 +26,7 @@ MOST_EFFECTS = 256
 """Of one event in one trace. Later ones stay untested."""
 
 
-@dataclass(frozen=True, slots=True)
-class Scattered:
+class Scattered(NamedTuple):
     probes: Sequence[Probe]
     """One of each event, to stand for it in a finding."""
 

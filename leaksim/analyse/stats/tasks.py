@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,8 +26,7 @@ class Task:
     """Hits of an earlier task, which are to be confirmed with all traces. Nothing is screened then."""
 
 
-@dataclass(frozen=True, slots=True)
-class Settled:
+class Settled(NamedTuple):
     """First-order probes whose verdict is known. They get only enough traces to check that."""
 
     keys: KeySet
@@ -36,8 +36,7 @@ class Settled:
     """Whether no trace can have another probe."""
 
 
-@dataclass(frozen=True, slots=True)
-class Released:
+class Released(NamedTuple):
     """Of each hit: whether it depends on released values alone, and whether those are all that it holds."""
 
     declassified: NDArray[np.bool_]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,15 +35,13 @@ class PathSamples:
     """[event, (new, old), word, trace], or empty. A decision's new value is where it went."""
 
 
-@dataclass(frozen=True, slots=True)
-class ExecutedPath:
+class ExecutedPath(NamedTuple):
     """Every step of one trace: the harness's too, and those outside the window."""
 
     addresses: list[int]
     keys: list[int]
 
 
-@dataclass(frozen=True, slots=True)
-class Recording:
+class Recording(NamedTuple):
     outputs: NDArray[np.uint32]
     runs: tuple[PathSamples, ...]

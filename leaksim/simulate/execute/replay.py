@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,8 +24,7 @@ ANYTHING = Group(0)
 """Every input is random, the public ones too."""
 
 
-@dataclass(frozen=True, slots=True)
-class Column:
+class Column(NamedTuple):
     """One probe in every trace. Values are [word, trace], and 0 where a trace had no such sample."""
 
     present: Flags
@@ -37,8 +37,7 @@ class Column:
         return self.new ^ self.old
 
 
-@dataclass(frozen=True, slots=True)
-class WindowPath:
+class WindowPath(NamedTuple):
     """The steps of one trace inside the window."""
 
     keys: Keys

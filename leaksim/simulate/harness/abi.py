@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from leaksim.base.cores import Core, Family
 from leaksim.target.lift import registers
@@ -13,13 +13,11 @@ from leaksim.target.lift.ir import Reg, Value
 RISCV_GP, RISCV_TP = 3, 4
 
 
-@dataclass(frozen=True, slots=True)
-class StackSlot:
+class StackSlot(NamedTuple):
     offset: int
 
 
-@dataclass(frozen=True, slots=True)
-class Abi:
+class Abi(NamedTuple):
     sp: int
     link: int
     arguments: range

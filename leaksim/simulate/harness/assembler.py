@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from leaksim.base.errors import LeaksimError
 from leaksim.simulate.harness.abi import Abi
@@ -27,8 +27,7 @@ FILL_POINTER, FILL_REMAINING, FILL_SINGLES = registers.HARNESS[4:7]
 COUNTERS = registers.HARNESS[8:]
 
 
-@dataclass(frozen=True, slots=True)
-class Stream:
+class Stream(NamedTuple):
     """The randomness of one stub or device."""
 
     column: int

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
 
@@ -29,8 +28,7 @@ class RowCell(NamedTuple):
     """A bit for each byte that is used."""
 
 
-@dataclass(frozen=True, slots=True)
-class PlannedCall:
+class PlannedCall(NamedTuple):
     name: str
     target: int
     recorded: bool
@@ -46,8 +44,7 @@ class PlannedCall:
     """For each column that is read after the call, its register."""
 
 
-@dataclass(frozen=True, slots=True)
-class CallPlan:
+class CallPlan(NamedTuple):
     inputs: tuple[RowCell, ...]
     """Stored before the first call."""
     calls: tuple[PlannedCall, ...]

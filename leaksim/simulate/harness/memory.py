@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from itertools import pairwise
+from typing import NamedTuple
 
 from leaksim.base.errors import LeaksimError
 from leaksim.simulate.harness import bit_band
@@ -21,8 +21,7 @@ def aligned(value: int, alignment: int) -> int:
     return value + -value % alignment
 
 
-@dataclass(frozen=True, slots=True)
-class _Span:
+class _Span(NamedTuple):
     start: int
     end: int
     writable: bool

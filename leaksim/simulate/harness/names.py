@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from itertools import pairwise
+from typing import NamedTuple
 
 from leaksim.base.cores import Family
 from leaksim.base.errors import LeaksimError, suggestion
@@ -20,8 +20,7 @@ STACK_SYMBOL, BUFFERS_SYMBOL = "leaksim_stack", "leaksim_buffers"
 """Firmware for a board defines these, so that the simulation uses the board's addresses."""
 
 
-@dataclass(frozen=True, slots=True)
-class Extent:
+class Extent(NamedTuple):
     label: str
     address: int
     size: int

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,8 +16,7 @@ from leaksim.target.scenario.records import Input, Pointer, Variable
 WHOLE_WORD = 0b1111
 
 
-@dataclass(frozen=True, slots=True)
-class Placement:
+class Placement(NamedTuple):
     """A variable's words in a row of inputs or outputs: those for registers first, then those for memory."""
 
     variable: Variable

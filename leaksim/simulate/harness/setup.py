@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from leaksim.simulate.harness.assembler import Stream
 from leaksim.target.lift.builder import Builder
@@ -37,8 +38,7 @@ class Region:
         return replace(self, data=bytes(data))
 
 
-@dataclass(frozen=True, slots=True)
-class Device:
+class Device(NamedTuple):
     """An aligned 32-bit register in a page that no region covers. Writes to it are dropped."""
 
     address: int

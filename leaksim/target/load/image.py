@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from pathlib import Path
-from typing import Literal, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 from leaksim.base.cores import Core
 
@@ -22,8 +22,7 @@ class Segment:
     executable: bool
 
 
-@dataclass(frozen=True, slots=True)
-class Symbol:
+class Symbol(NamedTuple):
     name: str
     address: int
     """Without the Thumb bit."""
@@ -48,8 +47,7 @@ class Location:
     """The name and path of the source that the assembler was given. Clang tells it, and GNU as does not."""
 
 
-@dataclass(frozen=True, slots=True)
-class Routine:
+class Routine(NamedTuple):
     """A function that start-up code calls."""
 
     name: str
@@ -57,8 +55,7 @@ class Routine:
     arguments: tuple[int, ...] = ()
 
 
-@dataclass(frozen=True, slots=True)
-class ThreadBlock:
+class ThreadBlock(NamedTuple):
     """The thread-local variables."""
 
     data: bytes
@@ -67,8 +64,7 @@ class ThreadBlock:
     """None if the file has no room for them."""
 
 
-@dataclass(frozen=True, slots=True)
-class Startup:
+class Startup(NamedTuple):
     """What the firmware expects to have happened before `main`."""
 
     unpackers: tuple[Routine, ...] = ()

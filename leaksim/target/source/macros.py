@@ -9,9 +9,9 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
+from typing import NamedTuple
 
 from leaksim.target.load.image import Location
 from leaksim.target.source.text import source_line, source_lines
@@ -27,8 +27,7 @@ _USE_IN_C = re.compile(
 _MOST_FILES = 32
 
 
-@dataclass(frozen=True, slots=True)
-class Macro:
+class Macro(NamedTuple):
     name: str
     definition: Location
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from leaksim.base.cores import Core
 from leaksim.base.errors import LeaksimError
@@ -16,8 +16,7 @@ _ARCHIVE_MAGIC = b"!<arch>\n"
 _BITCODE_MAGIC = b"BC\xc0\xde"
 
 
-@dataclass(frozen=True, slots=True)
-class LinkerNames:
+class LinkerNames(NamedTuple):
     local: frozenset[str]
     exported: frozenset[str]
     called: frozenset[str]
