@@ -12,10 +12,10 @@ def _doubled(x: Bytes) -> Bytes:
 
 
 def _sbox() -> Bytes:
-    powers = np.ones(256, np.uint8)  # of the generator x + 1
+    every, powers = np.arange(256, dtype=np.uint8), np.ones(256, np.uint8)  # of the generator x + 1
+    tripled = every ^ _doubled(every)
     for exponent in range(255):
-        power = powers[exponent : exponent + 1]
-        powers[exponent + 1 : exponent + 2] = power ^ _doubled(power)
+        powers[exponent + 1] = tripled[powers[exponent]]
     inverse = np.zeros(256, np.uint8)
     inverse[powers] = powers[::-1]
     rotations = [inverse << n | inverse >> 8 - n for n in range(1, 5)]
@@ -25,18 +25,22 @@ def _sbox() -> Bytes:
 
 _SBOX = _sbox()
 _SHIFT_ROWS = [(i + 4 * (i % 4)) % 16 for i in range(16)]
+_NEXT_ROW = [1, 2, 3, 0]
 
 
 def reference(inputs: dict[str, Bytes]) -> dict[str, Bytes]:
-    key = inputs["key"].reshape(-1, 4, 4)  # [trace, column, row]
-    state = inputs["plaintext"].reshape(-1, 4, 4) ^ key
-    constant = np.array([1, 0, 0, 0], np.uint8)
+    # [column, row, trace], since NumPy is fastest along a long last axis.
+    key = inputs["key"].T.reshape(4, 4, -1).copy()
+    state = inputs["plaintext"].T.reshape(4, 4, -1) ^ key
+    constant = np.ones(1, np.uint8)
     for number in range(1, 11):
-        state = _SBOX[state.reshape(-1, 16)[:, _SHIFT_ROWS]].reshape(-1, 4, 4)
+        state = _SBOX.take(state.reshape(16, -1)[_SHIFT_ROWS]).reshape(4, 4, -1)
         if number < 10:
-            b, c, d = (np.roll(state, -n, axis=2) for n in (1, 2, 3))
-            state = _doubled(state ^ b) ^ b ^ c ^ d
-        word = _SBOX[np.roll(key[:, 3:], -1, axis=2)] ^ constant
-        key = np.bitwise_xor.accumulate(key, axis=1) ^ word
+            pairs = state ^ state[:, _NEXT_ROW]
+            state ^= _doubled(pairs) ^ pairs[:, :1] ^ pairs[:, 2:3]
+        key[0] ^= _SBOX.take(key[3, _NEXT_ROW])
+        key[0, 0] ^= constant
+        for column in range(1, 4):
+            key[column] ^= key[column - 1]
         state, constant = state ^ key, _doubled(constant)
-    return {"ciphertext": state}
+    return {"ciphertext": state.reshape(16, -1).T}
