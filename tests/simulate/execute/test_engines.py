@@ -10,6 +10,7 @@ from leaksim.base import _native
 from leaksim.base.options import Options
 from leaksim.results.json_report import as_data
 from leaksim.simulate.execute.recording import ABSENT
+from leaksim.simulate.execute.replay import ANYTHING, replay, usual_path
 from leaksim.simulate.execute.simulator import simulator_for
 from leaksim.target.lift.arm import lifter as arm_lifter
 from leaksim.target.scenario.resolve import resolve
@@ -124,6 +125,17 @@ def test_no_trace_is_dropped_and_each_starts_from_the_same_memory(tmp_path, engi
             int.from_bytes(table[m & 252 :][:4], "little"),
             *([x] if m & 3 else []),
         ]
+
+
+def test_a_replay_without_outputs_may_end_early_and_has_the_same_values(tmp_path):
+    path = scenario_of(tmp_path, "cortex-m4", PROGRAMS["a loop of varying length"])
+    simulator = simulator_for(resolve(path), Options())
+    rows = simulator.harness.draw(ANYTHING, 0, 300).rows
+    keys = usual_path(simulator).keys.tolist()
+    for steps in (keys[:2], keys[1:9], keys[-3:]):
+        whole, short = (replay(simulator, rows, steps, with_outputs=each) for each in (True, False))
+        assert whole.probes and whole.probes == short.probes and whole.detours == short.detours
+        assert np.array_equal(whole.values, short.values) and np.array_equal(whole.present, short.present)
 
 
 def test_floating_point_sends_the_run_to_unicorn_with_a_note(tmp_path):

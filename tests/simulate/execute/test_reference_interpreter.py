@@ -22,6 +22,10 @@ AWKWARD = """ldr r7, =0x50060808; ldr r3, [r7]; ldrb r4, [r7, #1]; tst r2, #1
     itte ne; ldrne r5, [r7]; strne r0, [sp, #-4]; moveq r5, r1
     push {r0, r1, r3}; and r6, r2, #7; strb r4, [sp, r6]; pop {r4, r5, r6}; umull r3, r4, r0, r1
     lsls r2, #1; bcc 1f; ldr r5, [r7]; 1: str r1, [sp, #-4]"""
+SCATTERED = """sub r7, sp, #16; and r3, r2, #7; ubfx r4, r2, #3, #3; and r5, r4, #6; and r6, r3, #4
+    str r0, [r7]; strb r1, [r7, r3]; strb r0, [r7, r4]; strh r2, [r7, r5]; strb r1, [r7, #1]
+    strb r0, [r7, r3]; str r1, [r7, r4]; str r2, [r7, r6]; strb r1, [r7, r4]
+    tst r2, #64; it ne; strhne r0, [r7, #4]; strb r2, [r7, r3]; str r0, [r7]; str r1, [r7, #4]"""
 
 
 def with_every_component(scenario, model):
@@ -70,6 +74,11 @@ def test_bundled_scenarios(name, model):
 def test_devices_conditions_and_stores_that_differ_between_lanes(tmp_path, model):
     scenario = resolve(write_scenario(tmp_path, AWKWARD, INPUTS, extra=DEVICE))
     assert_same_samples(with_every_component(scenario, model), 64, 8)
+
+
+def test_stores_to_varying_and_fixed_addresses_know_whose_bytes_they_replace(tmp_path):
+    scenario = resolve(write_scenario(tmp_path, SCATTERED, INPUTS))
+    assert_same_samples(with_every_component(scenario, "cortex-m4"), 300, 44)
 
 
 def test_every_operation_of_the_core_has_a_name():
