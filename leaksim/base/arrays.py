@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,12 @@ Keys: TypeAlias = NDArray[np.uint64]
 Floats: TypeAlias = NDArray[np.floating]
 
 _ODD = np.uint64(0x9E3779B97F4A7C15)
+
+
+def distinct(*parts: NDArray[Any]) -> NDArray[Any]:
+    """The values that any of them has, in order."""
+    # Asked for counts, NumPy sorts. Otherwise it hashes, which is slower, and imports its masked arrays.
+    return np.unique(np.concatenate(parts), return_counts=True)[0]
 
 
 def hashed(rows: Keys) -> Keys:

@@ -13,7 +13,7 @@ import numpy as np
 
 from leaksim.analyse.stats.classes import InputClass, input_classes
 from leaksim.base import _native
-from leaksim.base.arrays import Keys, Words
+from leaksim.base.arrays import Keys, Words, distinct
 from leaksim.base.errors import LeaksimError
 from leaksim.baseline.joining import joined_bits
 from leaksim.baseline.operands import operand_observer
@@ -96,10 +96,10 @@ class _BitCounter:
             growing = {}
             for index, samples in self._samples(simulator, places, words_of, events, visits):
                 columns = _unmasked_columns(samples)
-                every = _distinct(columns)
+                every = _kinds(columns)
                 counts[index] = min(every, self._secret_bits), int((columns != 0).sum(axis=1).max())
                 has_more = any(len(self._steps.get(at, ())) > visits for at in places[index])
-                if has_more and every < self._secret_bits and _distinct(columns[: len(columns) // 2]) < every:
+                if has_more and every < self._secret_bits and _kinds(columns[: len(columns) // 2]) < every:
                     growing[index] = places[index]
             places = growing
         return counts
@@ -128,10 +128,9 @@ class _BitCounter:
                 waiting, steps = [], set()
 
 
-def _distinct(columns: Keys) -> int:
+def _kinds(columns: Keys) -> int:
     """Zeros aside."""
-    ordered = np.sort(columns[columns != 0])
-    return int(np.count_nonzero(ordered[1:] != ordered[:-1])) + bool(len(ordered))
+    return len(distinct(columns[columns != 0]))
 
 
 def _some(steps: Keys, count: int) -> list[int]:

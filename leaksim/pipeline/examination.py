@@ -7,8 +7,6 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 
-import numpy as np
-
 from leaksim.analyse.prover.budget import budget_of
 from leaksim.analyse.prover.decisions import Decisions
 from leaksim.analyse.prover.excuses import Excuses
@@ -24,20 +22,17 @@ from leaksim.analyse.stats.scale.cluster import Cluster
 from leaksim.analyse.stats.scale.shards import local_feeder
 from leaksim.analyse.stats.search import Outcome, Search, Task
 from leaksim.analyse.stats.timeline import Peaks
-from leaksim.base.arrays import Keys
+from leaksim.base.arrays import Keys, distinct
 from leaksim.base.options import OnProgress, Options, Progress
 from leaksim.base.wording import counted
 from leaksim.pipeline.assessor import Assessor, Judge
 from leaksim.pipeline.caveats import Caveats
+from leaksim.results.folding import identity_of
 from leaksim.results.records import Finding, Notice, Proof, Report, Timeline
 from leaksim.simulate.execute.host import available_cores
 from leaksim.simulate.execute.simulator import Simulator, Worker
 from leaksim.simulate.execute.sites import site_of
 from leaksim.simulate.leak.model import CONTROL_FLOW
-
-
-def place_of(finding: Finding) -> tuple[int, int, str]:
-    return finding.order, finding.address, finding.component
 
 
 class Examination:
@@ -100,8 +95,8 @@ class Examination:
             secrets=tuple(self.classes[0].secrets),
             instructions_per_trace=round(instructions / traces),
             outputs_checked=simulator.harness.checks_outputs,
-            findings=tuple(sorted(self.findings, key=place_of)),
-            declassified=tuple(sorted(self.declassified, key=place_of)),
+            findings=tuple(sorted(self.findings, key=identity_of)),
+            declassified=tuple(sorted(self.declassified, key=identity_of)),
             coverage=tuple(self.caveats.coverage),
             doubts=tuple(self.caveats.doubts),
             warnings=tuple(self.caveats.warnings),
@@ -113,7 +108,7 @@ class Examination:
         if not self._peaks:
             return None
         addresses, t, keys = self._peaks.in_time(self.simulator, self.classes)
-        sites = {a: site_of(self.simulator.program, a) for a in np.unique(addresses).tolist()}
+        sites = {a: site_of(self.simulator.program, a) for a in distinct(addresses).tolist()}
         return Timeline(addresses, t, sites, keys)
 
     def test(self, plans: Sequence[OrderPlan], traces: int, seen: Survey) -> int:
@@ -153,7 +148,7 @@ class Examination:
             jobs = plan.jobs(self.options.jobs, len(self.classes) if self._cluster else available_cores())
             run = partial(self._search, search, checkpoint)
             outcomes = search.run_all(tasks, partial(self.simulator.map, run, jobs=jobs))
-            lower.append(np.unique(np.concatenate([outcome.keys for outcome in outcomes])))
+            lower.append(distinct(*(outcome.keys for outcome in outcomes)))
             leaks = merged([outcome.leaks for outcome in outcomes])
             released = merged([outcome.declassified for outcome in outcomes])
             found, others = (
@@ -167,11 +162,11 @@ class Examination:
                 places = {(finding.address, finding.component) for finding in (*found, *others)}
                 excuses = Excuses(judge, tasks[-1], places) if judge else None
                 found, excused = self._decisions.findings(plan.order, found, self.classes, excuses)
-                others = [*{place_of(other): other for other in (*excused, *others)}.values()]
-                lower[0] = np.union1d(lower[0], self._decisions.leaking_keys)
+                others = [*{identity_of(other): other for other in (*excused, *others)}.values()]
+                lower[0] = distinct(lower[0], self._decisions.leaking_keys)
             self.findings += found
-            leaking = set(map(place_of, self.findings))
-            self.declassified += [other for other in others if place_of(other) not in leaking]
+            leaking = set(map(identity_of, self.findings))
+            self.declassified += [other for other in others if identity_of(other) not in leaking]
             self.caveats.cover(plan, outcomes, traces)
             instructions = instructions or sum(outcome.instructions for outcome in outcomes)
         return instructions
@@ -191,10 +186,10 @@ class Examination:
 
     def add(self, findings: Iterable[Finding], declassified: Iterable[Finding]) -> None:
         """Those of a second test, where the first had none."""
-        leaking = set(map(place_of, self.findings))
-        self.findings += [finding for finding in findings if place_of(finding) not in leaking]
-        others = {place_of(finding): finding for finding in (*declassified, *self.declassified)}
-        leaking = set(map(place_of, self.findings))
+        leaking = set(map(identity_of, self.findings))
+        self.findings += [finding for finding in findings if identity_of(finding) not in leaking]
+        others = {identity_of(finding): finding for finding in (*declassified, *self.declassified)}
+        leaking = set(map(identity_of, self.findings))
         self.declassified = [other for place, other in others.items() if place not in leaking]
 
     def _search(self, search: Search, checkpoint: Checkpoint | None, worker: Worker, task: Task) -> Outcome:

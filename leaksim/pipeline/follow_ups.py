@@ -11,7 +11,8 @@ from leaksim.analyse.stats.hidden_copies import hidden_copies
 from leaksim.analyse.stats.iterations import without_drift
 from leaksim.analyse.stats.plan import OrderPlan, Survey, plan_orders, survey
 from leaksim.analyse.stats.pooling import pool
-from leaksim.pipeline.examination import Examination, place_of
+from leaksim.pipeline.examination import Examination
+from leaksim.results.folding import identity_of
 from leaksim.results.records import Report
 from leaksim.simulate.execute.host import available_cores
 from leaksim.simulate.execute.simulator import Simulator
@@ -27,8 +28,8 @@ def retest_pooled(first: Examination, plans: Sequence[OrderPlan], traces: int, s
         size, jobs = traces // (2 * len(classes)), first.options.jobs or available_cores()
         found = findings_of(scattered.leaks(simulator, classes, size, jobs), simulator.program, classes)
         # This test knows nothing of released outputs, so the first one's word on those stands.
-        released = set(map(place_of, first.declassified))
-        first.add((finding for finding in found if place_of(finding) not in released), ())
+        released = set(map(identity_of, first.declassified))
+        first.add((finding for finding in found if identity_of(finding) not in released), ())
     if pooled:
         again = first.another(pooled.simulator, classes, first.assessor.judge)
         again.test(plans, traces, seen)
@@ -72,9 +73,9 @@ def retest_hidden_copies(first: Examination, report: Report) -> None:
     plans = plan_orders(seen, first.options.order, first.options.span)
     again.prove(plans, report.traces, seen)
     again.test(plans, report.traces, seen)
-    known = set(map(place_of, first.findings))
+    known = set(map(identity_of, first.findings))
     first.caveats.doubts += hidden.doubt(
-        [f.address for f in again.findings if place_of(f) not in known]
+        [f.address for f in again.findings if identity_of(f) not in known]
     ).doubts
 
 
@@ -90,5 +91,5 @@ def retest_by_iteration(first: Examination, report: Report) -> Simulator | None:
     again = first.another(realigned, first.classes, first.assessor.judge)
     seen = survey(realigned, first.classes[-1])
     again.test(plan_orders(seen, options.order, options.span), report.traces, seen)
-    known = set(map(place_of, (*first.findings, *first.declassified)))
-    return realigned if any(place_of(finding) not in known for finding in again.findings) else None
+    known = set(map(identity_of, (*first.findings, *first.declassified)))
+    return realigned if any(identity_of(finding) not in known for finding in again.findings) else None

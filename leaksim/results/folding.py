@@ -18,6 +18,11 @@ def grouped(items: Iterable[_Item], key: Callable[[_Item], Hashable]) -> list[li
     return list(groups.values())
 
 
+def identity_of(finding: Finding) -> tuple[int, int, str]:
+    """No two findings of a run have the same."""
+    return finding.order, finding.address, finding.component
+
+
 def in_reading_order(findings: Iterable[Finding]) -> list[Finding]:
     """Value leaks come first, then the lowest order, then the lowest address."""
     return sorted(findings, key=lambda f: (not f.value_leak, f.order, f.address, f.component))

@@ -11,6 +11,7 @@ from leaksim.analyse.causes.grouping import lineages
 from leaksim.analyse.explain.evidence import Evidence
 from leaksim.analyse.explain.explanations import Explainer, explained
 from leaksim.analyse.stats.classes import InputClass
+from leaksim.results.folding import identity_of
 from leaksim.results.records import Finding, Report
 from leaksim.simulate.execute.simulator import Simulator
 
@@ -20,15 +21,15 @@ class Inquiry:
         self, simulator: Simulator, classes: Sequence[InputClass], findings: Sequence[Finding]
     ) -> None:
         # The names must not depend on which findings are accepted.
-        self._classes, findings = classes, sorted(findings, key=_place)
+        self._classes, findings = classes, sorted(findings, key=identity_of)
         self._explainer = Explainer(simulator)
         self._evidence = Evidence(simulator, classes, findings)
         blames = blamed(findings, self._evidence, simulator)
         self._lineages = lineages(blames, self._explainer)
-        self._names = {_place(b.finding): each.name for each in self._lineages for b in each.blames}
+        self._names = {identity_of(b.finding): each.name for each in self._lineages for b in each.blames}
 
     def with_causes(self, findings: Sequence[Finding]) -> list[Finding]:
-        return [replace(finding, cause=self._names[_place(finding)]) for finding in findings]
+        return [replace(finding, cause=self._names[identity_of(finding)]) for finding in findings]
 
     def explained(self, report: Report) -> Report:
         """Of a report whose leaks are these findings."""
@@ -44,7 +45,3 @@ class Inquiry:
             waived=tuple(leaks[known:]),
             warnings=(*report.warnings, *self._evidence.notices),
         )
-
-
-def _place(finding: Finding) -> tuple[int, int, str]:
-    return finding.order, finding.address, finding.component

@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from leaksim.analyse.stats.leaks import Leaks, joined
+from leaksim.base._native import KeySet
 from leaksim.base.arrays import Keys
 
 SURE = 2
@@ -18,9 +19,9 @@ _NEARLY_AS_STRONG = 2 / 3
 def unanswered(hits: Leaks, certain: Keys, found: Leaks) -> Leaks:
     """The hits whose code is not `certain` to leak, or that may add a secret to the folded leaks `found`."""
     code, found_code, secrets = hits.code, found.code, hits.secrets.copy()
-    is_found = np.isin(code, found_code)
+    is_found = KeySet(found_code).has(code)
     secrets[is_found] *= found.secrets[np.searchsorted(found_code, code[is_found])] != SURE
-    return replace(hits, secrets=secrets).select(~np.isin(code, certain) | secrets.any(axis=1))
+    return replace(hits, secrets=secrets).select(~KeySet(certain).has(code) | secrets.any(axis=1))
 
 
 def covering(waiting: Sequence[Leaks]) -> list[int]:

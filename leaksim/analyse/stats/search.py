@@ -22,8 +22,8 @@ from leaksim.analyse.stats.leaks import PROBE, STEP, Leaks, combination_keys, jo
 from leaksim.analyse.stats.plan import OrderPlan
 from leaksim.analyse.stats.tasks import Outcome, Released, Settled, Task
 from leaksim.analyse.stats.timeline import peaks_of
-from leaksim.base._native import Tally
-from leaksim.base.arrays import Bytes, Keys
+from leaksim.base._native import KeySet, Tally
+from leaksim.base.arrays import Bytes, Keys, distinct
 from leaksim.simulate.execute.simulator import Worker
 from leaksim.simulate.harness.inputs import Group
 
@@ -74,7 +74,8 @@ class Search(NamedTuple):
             for n, outcome in zip(chosen, run_each(again), strict=True):
                 outcomes[n] = replace(outcomes[n], leaks=merged([outcomes[n].leaks, outcome.leaks]))
                 known, waiting[n] = np.concatenate([known, outcome.leaks.code]), outcome.doubtful
-            waiting = [hits.select(~np.isin(hits.code, known)) for hits in waiting]
+            is_known = KeySet(known).has
+            waiting = [hits.select(~is_known(hits.code)) for hits in waiting]
         return outcomes
 
     def run(self, worker: Worker, task: Task) -> Outcome:
@@ -121,7 +122,7 @@ class _Trial:
     def follow_up(self, hits: Leaks) -> Outcome:
         """The tally is new, so the hits are found again by their probes."""
         tally, sizes = self._tally, self._task.sizes
-        tally.focus(np.unique(hits.points[:, -1, STEP]))
+        tally.focus(distinct(hits.points[:, -1, STEP]))
         self._feed_afresh(sizes, is_final=True)
         numbers = tally.hits(0)
         keys, wanted = (combination_keys(p[:, :, PROBE]) for p in (tally.points(numbers), hits.points))
@@ -245,7 +246,7 @@ class _Trial:
             )
             for n in _pieces(len(hits), len(hits) if search.declassify else _LEAKS_AT_ONCE)
         ]
-        certain = np.unique(np.concatenate([part.certain for part in parts]))
+        certain = distinct(*(part.certain for part in parts))
         leaks, doubtful = merged([part.leaks for part in parts]), joined([part.doubtful for part in parts])
         return Outcome(
             leaks,
@@ -282,7 +283,7 @@ class _Trial:
             every.select(repeated & ~released).folded(),
             every.select(repeated & released).folded(),
             replace(every, secrets=asked).select(is_doubtful).strongest(_VISITS_KEPT),
-            np.unique(every.code[is_certain & ~released]),
+            distinct(every.code[is_certain & ~released]),
             # Masked bits beside the released ones must still take part in higher orders.
             combination_keys(points[(whole | ~released) & search.keeps_keys][:, :, PROBE]),
         )

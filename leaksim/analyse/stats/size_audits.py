@@ -12,7 +12,7 @@ import numpy as np
 
 from leaksim.analyse.stats.effects import PATIENT_TRACES, Audit, Backdrop, bits_have_effect, doubt
 from leaksim.analyse.stats.stored_secret import StoredSecret
-from leaksim.base.arrays import Keys, Words
+from leaksim.base.arrays import Keys, Words, distinct
 from leaksim.results.records import Notice
 from leaksim.simulate.execute.replay import ANYTHING, usual_path
 from leaksim.simulate.execute.simulator import Simulator
@@ -124,7 +124,7 @@ def _first_reads(whole: Simulator, backdrop: Backdrop, secrets: Sequence[StoredS
     reader = FirstReads(whole, range(min(starts), max(ends)))
     traces = useful = 0
     for rows in _batches(whole, backdrop):
-        before, read = len(read), np.union1d(read, reader(rows))
+        before, read = len(read), distinct(read, reader(rows))
         traces += len(rows)
         useful = traces if len(read) > before else useful
         for secret in secrets if useful == traces else ():

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from leaksim.base.arrays import Keys, Words
+from leaksim.base.arrays import Keys, Words, distinct
 from leaksim.simulate.execute.observers import observing
 from leaksim.simulate.execute.recording import ABSENT, PathSamples
 from leaksim.simulate.execute.replay import ANYTHING
@@ -53,7 +53,7 @@ class FirstReads:
         """Their addresses, in any of these traces."""
         batch = Batch(rows, {}, {}, {})
         runs = self._observer.once(lambda worker: worker.record(batch, values=True, sparse=True)).runs
-        return np.unique(np.concatenate([self._in_run(run) for run in runs]))
+        return distinct(*map(self._in_run, runs))
 
     def _in_run(self, run: PathSamples) -> Keys:
         events, traces = np.nonzero((run.samples != ABSENT) & (run.events[:, 1:2] % 2 == 1))
@@ -70,8 +70,7 @@ class FirstReads:
         each, offset = np.nonzero(np.arange(sizes.max()) < sizes[:, None])
         addresses = run.values[events - 1, 0, 0, traces][each] + offset
         first = np.unique(traces[each] << 33 | addresses, return_index=True)[1]
-        found: Keys = np.unique(addresses[first[stores[each[first]] == self._stores]]).astype(np.uint64)
-        return found
+        return distinct(addresses[first[stores[each[first]] == self._stores]]).astype(np.uint64)
 
 
 def _accesses(watched: range, lifted: Builder) -> Iterator[tuple[Value, Value | None]]:
