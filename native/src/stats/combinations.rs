@@ -48,8 +48,8 @@ pub struct Combinations {
     new_samples: usize,
     #[allow(clippy::vec_box, reason = "the entries are large, and move often")]
     spare: Vec<Box<Factor>>,
-    /// At order 3, the product of the last two points.
-    pair: Box<Factor>,
+    /// The last point, or at order 3 its product with the middle one.
+    ending: Box<Factor>,
 }
 
 impl Combinations {
@@ -64,7 +64,7 @@ impl Combinations {
             history: Vec::new(),
             new_samples: 0,
             spare,
-            pair: Box::default(),
+            ending: Box::default(),
         }
     }
 
@@ -123,10 +123,11 @@ impl Combinations {
     }
 
     fn sum(&mut self, simd: Simd, group: usize, retired: &Numbers) {
-        let Combinations { plan, ledger, history, pair, .. } = self;
-        let last = &history[history.len() - 1];
-        let mut sum_page = |middle: Rank, ending: &Factor, firsts: &[Recent]| {
-            let mut page = ledger.page([last.rank, middle], firsts.len().min(MOST_ROOM));
+        let Combinations { plan, ledger, history, ending, .. } = self;
+        let last = history.len() - 1;
+        let last_rank = history[last].rank;
+        let mut sum_page = |middle: Rank, ending: &mut Factor, firsts: &mut [Recent]| {
+            let mut page = ledger.page([last_rank, middle], firsts.len().min(MOST_ROOM));
             simd.run(
                 #[inline(always)]
                 || {
@@ -136,23 +137,25 @@ impl Combinations {
                         }
                         let number = page.number(first.rank);
                         if !retired.has(number) {
+                            let products = ending.products(&mut first.factor);
                             let sums = &mut page.sums[group][number as usize];
-                            *sums = *sums + ending.products(&first.factor);
+                            *sums = *sums + products;
                         }
                     }
                 },
             );
         };
         if plan.order == 2 {
-            return sum_page(NO_PROBE, &last.factor, history);
+            ending.clone_from(&history[last].factor);
+            return sum_page(NO_PROBE, ending, history);
         }
-        for (position, middle) in history.iter().enumerate() {
-            if middle.factor.meets(&last.factor) {
+        for middle in 0..=last {
+            if history[middle].factor.meets(&history[last].factor) {
                 simd.run(
                     #[inline(always)]
-                    || pair.set_to_product(&last.factor, &middle.factor),
+                    || ending.set_to_product(&history[last].factor, &history[middle].factor),
                 );
-                sum_page(middle.rank, pair, &history[..=position]);
+                sum_page(history[middle].rank, ending, &mut history[..=middle]);
             }
         }
     }

@@ -27,6 +27,11 @@ impl LaneSet {
     }
 
     #[inline(always)]
+    pub fn equals(self, other: Self) -> bool {
+        LaneSet(std::array::from_fn(|word| self.0[word] ^ other.0[word])).is_empty()
+    }
+
+    #[inline(always)]
     pub fn count(self) -> u32 {
         self.0.iter().map(|word| word.count_ones()).sum()
     }
