@@ -1,0 +1,134 @@
+"""Lists the samples that a few traces have at some addresses, with each way in which they can be lined up."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from leaksim.base._native import KeySet
+from leaksim.base.arrays import Keys, Words, distinct, hashed
+from leaksim.base.gf2 import Flags
+from leaksim.simulate.execute.recording import ABSENT, NOBODY
+from leaksim.simulate.execute.replay import path_of
+from leaksim.simulate.execute.simulator import Simulator, Worker
+from leaksim.simulate.harness.inputs import Batch
+
+_MOST_STEPS = 4096
+"""Of a trace. Beyond that, it looks at every so many visits of an instruction."""
+_STEPS_AT_ONCE = 16_000_000
+EFFECT, VISIT, POOLED, STEP, ADDRESS, EVENT, SOURCE = range(7)
+"""The fields of a sample. A visit counts from the start of the window, whatever the call.
+An effect counts only the visits that gave a sample. The pooled step is the visit, except in a loop whose
+visits count afresh: pooling makes its late iterations no more frequent."""
+
+
+class Census(NamedTuple):
+    """There are millions of samples, so only chosen ones get all their fields."""
+
+    steps: Keys
+    """[step, (visit, pooled step, key, address)]"""
+    step_of: NDArray[np.intp]
+    """[sample], as are the rest."""
+    events: Words
+    sources: Words
+    effects: NDArray[np.int32]
+    """-1 at an instruction whose events have no condition."""
+
+    def fields(self, chosen: Flags) -> Keys:
+        """[sample, field]"""
+        columns = (
+            self.effects[chosen],
+            self.steps[self.step_of[chosen]],
+            self.events[chosen],
+            self.sources[chosen],
+        )
+        return np.column_stack([column.astype(np.uint64) for column in columns])
+
+    def rare(self, often: float) -> tuple[Flags, Flags]:
+        """The samples of which no more than so many have the same step and event, and the same source too."""
+        places = self.steps[:, STEP - VISIT][self.step_of] + self.events
+        return _rare(places, often), _rare(places ^ self.sources.astype(np.uint64) << np.uint64(32), often)
+
+
+def census(simulator: Simulator, rows: Words, addresses: Collection[int]) -> Census:
+    visits = int(np.isin(path_of(simulator, rows[0]).addresses, [*addresses]).sum())
+    pieces = np.array_split(rows, min(visits * len(rows) // _STEPS_AT_ONCE + 1, len(rows)))
+    take = partial(_of_each_path, _restarts(simulator, addresses), visits // _MOST_STEPS + 1)
+    return _joined(simulator.map(lambda worker, piece: _joined([*take(worker, piece)]), pieces, 1))
+
+
+def frequencies(rows: Keys) -> NDArray[np.intp]:
+    _, inverse, counts = np.unique(hashed(rows), return_inverse=True, return_counts=True)
+    found: NDArray[np.intp] = counts[inverse]
+    return found
+
+
+def _rare(keys: Keys, often: float) -> Flags:
+    values, counts = np.unique(keys, return_counts=True)
+    return KeySet(values[counts <= often]).has(keys)
+
+
+def _joined(parts: Sequence[Census]) -> Census:
+    firsts = np.cumsum([0, *(len(part.steps) for part in parts[:-1])])
+    moved = (part._replace(step_of=part.step_of + first) for part, first in zip(parts, firsts, strict=True))
+    return Census(*map(np.concatenate, zip(*moved, strict=True)))
+
+
+def _restarts(simulator: Simulator, addresses: Collection[int]) -> dict[int, int]:
+    """For each address, the one at which its visits start to count afresh, or else `NOBODY`."""
+    loops = sorted(simulator.program.code.loops.items(), key=lambda item: (item[1][1] - item[1][0], item[0]))
+    return {
+        address: next((at for at, (start, end) in loops if start <= address < end), NOBODY)
+        for address in sorted(addresses)
+    }
+
+
+def _of_each_path(restarts: Mapping[int, int], stride: int, worker: Worker, rows: Words) -> Iterator[Census]:
+    """Of every so many visits to the addresses."""
+    batch, addresses, marks = Batch(rows, {}, {}, {}), [*restarts], np.array([*restarts.values()])
+    paths = worker.record(batch, only=(), listed=addresses).runs
+    keys = distinct(*(path.keys[_counted(path.addresses) % stride == 0] for path in paths))
+    bound = worker.simulator.program.bound
+    conditional = np.array(
+        [at in bound and any(e.when is not None for e in bound[at].events) for at in addresses]
+    )
+    for run in worker.record(batch, only=keys.tolist(), listed=[*addresses, *restarts.values()]).runs:
+        taken, traces = np.nonzero(run.samples != ABSENT)
+        steps, events, sources = (column[taken] for column in run.events.T)
+        is_new = np.diff(steps, prepend=-1) != 0
+        at, step_of = steps[is_new], np.cumsum(is_new) - 1
+        index = np.searchsorted(addresses, run.addresses[at])
+        fields = *_visits(run.addresses, at, marks[index]), run.keys[at], run.addresses[at]
+        effects, some = np.full(len(taken), -1, np.int32), np.flatnonzero(conditional[index][step_of])
+        owners = np.column_stack((traces[some], run.addresses[steps[some]], events[some]))
+        effects[some] = _counted(hashed(owners.astype(np.uint64)))
+        yield Census(
+            np.column_stack([f.astype(np.uint64) for f in fields]), step_of, events, sources, effects
+        )
+
+
+def _visits(path: Words, at: Words, restarts: NDArray[np.int64]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """Of these steps of a path: the visit, and the pooled step."""
+    index = np.sort(path.astype(np.uint64) << 32 | np.arange(len(path), dtype=np.uint64))
+
+    def rank(addresses: NDArray[np.integer], steps: NDArray[np.integer] | int) -> NDArray[np.intp]:
+        keys: Keys = addresses.astype(np.uint64) << 32 | np.asarray(steps, np.uint64)
+        return np.searchsorted(index, keys)
+
+    addresses, restarted = path[at], rank(restarts, at)
+    rounds = restarted - rank(restarts, 0)
+    since = np.where(rounds > 0, index[restarted - 1] & 0xFFFFFFFF, 0)
+    here = rank(addresses, at)
+    return here - rank(addresses, 0), rounds << 32 | here - rank(addresses, since)
+
+
+def _counted(values: Keys | Words) -> NDArray[np.intp]:
+    """How often each has come before."""
+    order = np.argsort(values, kind="stable")
+    counts = np.empty_like(order)
+    counts[order] = np.arange(len(order)) - np.searchsorted(values[order], values[order])
+    return counts
