@@ -17,8 +17,9 @@ _ODD = np.uint64(0x9E3779B97F4A7C15)
 
 def distinct(*parts: NDArray[Any]) -> NDArray[Any]:
     """The values that any of them has, in order."""
-    # Asked for counts, NumPy sorts. Otherwise it hashes, which is slower, and imports its masked arrays.
-    return np.unique(np.concatenate(parts), return_counts=True)[0]
+    # `np.unique` hashes, which is many times slower, and imports masked arrays.
+    ordered = np.sort(np.concatenate(parts))
+    return np.concatenate([ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]]])
 
 
 def hashed(rows: Keys) -> Keys:

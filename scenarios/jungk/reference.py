@@ -22,13 +22,13 @@ def subtract(inputs: dict[str, Bytes]) -> dict[str, Words]:
 
 def chacha20(inputs: dict[str, Bytes]) -> dict[str, Words]:
     state = np.hstack([inputs[name] for name in ("constants", "key", "counter", "nonce")]).view("<u4")
-    x = state.T.copy()
+    x = [*state.T.copy()]
     for a, b, c, d in _COLUMNS_THEN_DIAGONALS * 10:
         for total, addend, target, bits in ((a, b, d, 16), (c, d, b, 12), (a, b, d, 8), (c, d, b, 7)):
             x[total] += x[addend]
             mixed = x[target] ^ x[total]
             x[target] = mixed << bits | mixed >> 32 - bits
-    return {"block": x.T + state}
+    return {"block": np.transpose(x) + state}
 
 
 def into_carry_flag(shares: Bytes) -> Words:

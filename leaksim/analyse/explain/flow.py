@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping
+from functools import cache
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -110,6 +111,7 @@ class Dataflow:
         with simulator.explaining_faults():
             self.native = simulator.once(lambda worker: _native.Graph(worker.engine, rows, *arguments))
         self.occurrences = [Occurrence(Probe(*probe), *rest) for probe, *rest in self.native.occurrences()]
+        self.peers = cache(self.native.peers)
         self._nodes: dict[Term, Node] = {}
 
     def __getitem__(self, term: Term) -> Node:
@@ -140,7 +142,7 @@ class Dataflow:
 
     def is_mask_reused(self, term: Term) -> bool:
         """Whether more words nearby have its mask than the two shares of one value."""
-        peers = self.native.peers(term) if self[term].signature.mask else []
+        peers = self.peers(term) if self[term].signature.mask else []
         is_plain = self[term].signature.example < 256 or not all(self[p].signature.secret for p in peers)
         return len(peers) > (1 if is_plain else _FEW_PEERS)
 

@@ -145,7 +145,7 @@ def _frontier(names: Namer, term: Term, depth: int, *, is_top: bool = False) -> 
     flow = names.flow
     node = flow[original := flow.original(term)]
     is_result = original != term or node.register is not None or is_top
-    is_share = node.signature.mask and (flow.native.peers(term) or flow.native.peers(original))
+    is_share = node.signature.mask and (flow.peers(term) or flow.peers(original))
     is_end = is_result and (is_share or not depth or not (is_top or node.signature.mask))
     if is_end or (node.op not in SPELLED and (len(node.parents) != 1 or node.op not in _WIRING)):
         yield term
@@ -171,7 +171,7 @@ class _Locals:
         flow, first = self._flow, terms[0]
         if not flow[first].signature.mask:
             return [self._value(term, "{} is the unmasked result of {}") for term in terms]
-        peers = flow.native.peers(first) or flow.native.peers(flow.original(first))
+        peers = flow.peers(first) or flow.peers(flow.original(first))
         if not peers and len(terms) == 1:
             return [self._value(first, "{} is the result of {}", "t")]
         masks = [term for term in (*terms, *peers) if not flow[term].signature.secret]

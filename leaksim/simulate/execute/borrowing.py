@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from leaksim.simulate.execute.simulator import Simulator
 from leaksim.target.lift.ir import Kind
-from leaksim.target.lift.riscv.csrs import SEED
-from leaksim.target.lift.riscv.decoder import decode_compressed, decode_wide
 
 _UNMODELLED = {"a", "zbc", "zbkc", "zbkx", "zcb", "zcmp", "zicond", "zknd", "zkne", "zknh", "zkr"}
 
@@ -26,6 +24,10 @@ def borrowed_model(simulator: Simulator) -> str | None:
 
 
 def _extensions(simulator: Simulator) -> set[str]:
+    # Late, as Arm code never needs them.
+    from leaksim.target.lift.riscv.csrs import SEED
+    from leaksim.target.lift.riscv.decoder import decode_compressed, decode_wide
+
     found = set()
     for address, (code, _) in list(simulator.program.requests.items()):
         instruction = simulator.program.bound[address].instruction

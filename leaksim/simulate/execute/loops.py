@@ -85,12 +85,15 @@ def _end_of_loop(start: int, block_at: Callable[[int], Block]) -> int | None:
 
 
 def _unbroken(address: int, limit: int, block_at: Callable[[int], Block]) -> Iterator[Instruction]:
-    """The last instruction of each block, up to one that never goes on to the next."""
+    """The instructions that may change the flow, up to one that never goes on to the next."""
+    plain = Flow.NEXT
     while address < limit and (block := block_at(address)):
-        yield (last := block[-1])
+        last = block[-1]
         address = last.address + last.size
-        if address not in successors(last):
-            break
+        if last.flow is not plain:
+            yield last
+            if address not in successors(last):
+                break
 
 
 def _exits(start: int, end: int, block_at: Callable[[int], Block]) -> set[int] | None:

@@ -26,7 +26,7 @@ def observing(simulator: Simulator, observe: Observe) -> Simulator:
             Event(_OBSERVER, "", instruction.address, when, (word,), (), None, silent=False)
             for word, when in observe(lifted)
         )
-        return Bound(lifted.finish(), events)
+        return Bound(lifted.finish() if len(lifted.ops) > len(instruction.ops) else instruction, events)
 
     return Simulator(simulator.harness, _NO_MODEL, simulator.engine, simulator, bind)
 
