@@ -48,12 +48,13 @@ class Formula:
 
     def unshared(self) -> Formula:
         """With the value itself wherever all of its Boolean shares are there."""
-        if all(source.shares == 1 for source in self.sources):
-            return self
-        return self._unshared
+        return self._unshared or self
 
     @cached_property
-    def _unshared(self) -> Formula:
+    def _unshared(self) -> Formula | None:
+        shares = [source for source, share in {bit[:2] for bit in self.named} if share != UNSHARED]
+        if all(shares.count(source) < source.shares for source in shares):
+            return None
         return Formula(tuple(map(_recombined, self.bits)), self.constant)
 
     @cached_property

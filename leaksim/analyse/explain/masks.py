@@ -18,6 +18,8 @@ def common_mask(
     for one, other in zip(old or (), new or (), strict=False):
         if not isinstance(one, Formula) or not isinstance(other, Formula):
             return None
+        if not (_has_secret(one.unshared().named) and _has_secret(other.unshared().named)):
+            continue
         for a, b, both in zip(*(word.unshared().bits for word in (one, other, one ^ other)), strict=True):
             # With a whole secret on one side only, as in x ^ y.share0 and y.share1, they may be two shares.
             if all(map(_has_secret, (a, b, both))) and not _masks(both):

@@ -21,6 +21,7 @@ from leaksim.analyse.stats.tasks import Settled
 from leaksim.base import _native
 from leaksim.base.arrays import Keys
 from leaksim.base.errors import LeaksimError
+from leaksim.base.gf2 import Flags
 from leaksim.base.options import Options
 from leaksim.base.wording import counted
 from leaksim.results.records import Counterexample, Finding, Notice, Probe, Proof
@@ -55,9 +56,12 @@ class Decisions:
         self._statuses = table[:, -1].astype(np.intp)
         self._claims = [*map(self._claim, self._verdicts.leaks())]
 
-    def _having(self, *names: str) -> Keys:
-        """The points of the probes with one of these statuses."""
-        return self._points[np.isin(self._names, names)[self._statuses]]
+    def _having(self, *names: str) -> Flags:
+        """Whether each probe has one of these statuses."""
+        return np.isin(self._names, names)[self._statuses]
+
+    def _keys(self, *names: str) -> Keys:
+        return self._points[:, PROBE][self._having(*names)]
 
     @property
     def _lacks_paths(self) -> bool:
@@ -66,14 +70,13 @@ class Decisions:
 
     @property
     def leaking_keys(self) -> Keys:
-        return self._having(LEAKS)[:, PROBE]
+        return self._keys(LEAKS)
 
     def settled(self, *, with_leaks: bool) -> Settled:
         with_leaks &= not self._lacks_paths
-        points = self._having(*RULES, *[LEAKS] * with_leaks)
-        is_complete = len(points) == len(self._points) and self._summary["stop"] is None
-        leaking = self._having(*[LEAKS] * with_leaks)
-        return Settled(_native.KeySet(points[:, PROBE]), _native.KeySet(leaking[:, PROBE]), is_complete)
+        keys, leaking = self._keys(*RULES, *[LEAKS] * with_leaks), self._keys(*[LEAKS] * with_leaks)
+        is_complete = len(keys) == len(self._points) and self._summary["stop"] is None
+        return Settled(_native.KeySet(keys), _native.KeySet(leaking), is_complete)
 
     def check(self, leaks: Leaks) -> None:
         """Raises where the test has confirmed a leak in something that is proved."""
@@ -144,7 +147,7 @@ class Decisions:
 
     def _split(self, order: int, claims: Sequence[Claim], excuses: Excuses) -> tuple[set[Probe], set[Probe]]:
         """The last points of the leaks that follow from released outputs, and of those that do not."""
-        points = self._having(LEAKS)[:, None] if order == 1 else points_of(claims, order)
+        points = self._points[self._having(LEAKS), None] if order == 1 else points_of(claims, order)
         is_released = excuses.on_random_inputs(points)
         released, standing = (
             {Probe(*point) for point in points[side, -1, STEP:].tolist()}
@@ -203,9 +206,7 @@ class Decisions:
             addresses[name].insert(0, address)
         proved = sum(counts[rule] for rule in RULES) + sum(tally[0] for tally in self._summary["higher"])
         leaking = counts[LEAKS] + sum(tally[1] for tally in self._summary["higher"])
-        undecided = (
-            len(self._having(*DOUBTS)) + unreached + sum(tally[2] for tally in self._summary["higher"])
-        )
+        undecided = len(self._keys(*DOUBTS)) + unreached + sum(tally[2] for tally in self._summary["higher"])
         return Proof(
             proved,
             leaking,
