@@ -179,8 +179,9 @@ class Engine:
         probes: Sequence[int] | None,
         events: Sequence[tuple[int, int]] | None,
         with_outputs: bool,
+        only_changes: bool,
     ) -> dict[str, Any]:
-        """The fields of a `Replay`."""
+        """The fields of a `Replay`. With only changes, the XOR stands in place of both values."""
 
     def memory_after(self, start: int, row: Sequence[int]) -> list[bytes]: ...
     def path(self, row: Sequence[int]) -> tuple[list[int], list[int]]:

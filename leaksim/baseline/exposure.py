@@ -18,7 +18,7 @@ from leaksim.base.errors import LeaksimError
 from leaksim.baseline.joining import joined_bits
 from leaksim.baseline.operands import operand_observer
 from leaksim.results.records import Exposure, Finding
-from leaksim.simulate.execute.replay import Replay, path_of, replay
+from leaksim.simulate.execute.replay import common_changes, path_of
 from leaksim.simulate.execute.simulator import Simulator
 from leaksim.simulate.leak.model import CONTROL_FLOW
 
@@ -29,7 +29,7 @@ _TRACES = 64
 """In a group: a column of them fills one key."""
 _VISITS = (32, 256, 8192)
 """Of each instruction. Those that still bring new bits get the next number."""
-_STEPS_AT_ONCE = 4096
+_STEPS_AT_ONCE = 8192
 _SEED = 0
 
 
@@ -114,7 +114,7 @@ class _BitCounter:
     ) -> Iterator[tuple[int, Words]]:
         """[occurrence, word, trace] of each finding, in the fixed and the random group."""
         # Each replay runs the whole trace, so a long one gets few.
-        at_once = max(_STEPS_AT_ONCE, len(self.path.keys) // 128)
+        at_once = max(_STEPS_AT_ONCE, len(self.path.keys) // 64)
         waiting: list[int] = []
         steps: set[int] = set()
         for number, (index, addresses) in enumerate(places.items(), 1):
@@ -122,8 +122,7 @@ class _BitCounter:
             for address in filter(self._steps.__contains__, addresses):
                 steps.update(_some(self._steps[address], visits))
             if len(steps) >= at_once or number == len(places):
-                replayed = replay(simulator, self._rows, steps, events=events, with_outputs=False)
-                changes = _Changes(simulator, replayed)
+                changes = _Changes(simulator, *common_changes(simulator, self._rows, steps, events))
                 yield from ((n, words) for n in waiting if len(words := words_of(changes, n)))
                 waiting, steps = [], set()
 
@@ -144,13 +143,11 @@ def _some(steps: Keys, count: int) -> list[int]:
 class _Changes:
     """Of the probes that every trace has."""
 
-    def __init__(self, simulator: Simulator, replayed: Replay) -> None:
-        self._program = simulator.program
-        self._values = replayed.values[:, 0] ^ replayed.values[:, 1]
+    def __init__(self, simulator: Simulator, points: Keys, values: Words) -> None:
+        self._program, self._values = simulator.program, values
         self._by_code: defaultdict[tuple[int, int], list[int]] = defaultdict(list)
-        whole = np.flatnonzero(replayed.present.all(axis=1))
-        for index, (address, event) in zip(whole.tolist(), replayed.points[whole, 1:3].tolist(), strict=True):
-            self._by_code[address, event].append(index)
+        for index, code in enumerate(zip(points[:, 1].tolist(), points[:, 2].tolist(), strict=True)):
+            self._by_code[code].append(index)
 
     def of(self, finding: Finding) -> Words:
         if finding.component == CONTROL_FLOW or not finding.witness.probes:

@@ -18,12 +18,14 @@ pub struct Column {
     pub source: u32,
     pub words: usize,
     pub present: Vec<bool>,
-    /// [new or old, word, trace], with 0 where a trace had no such sample.
+    /// [side, word, trace], with 0 where a trace had no such sample.
     pub values: Vec<u32>,
 }
 
 pub struct Columns {
     traces: usize,
+    /// 2 for the new and the old value, or 1 for their XOR.
+    pub sides: usize,
     /// For each chosen step that ran: its position in each trace.
     steps: FxHashMap<u64, Vec<u32>>,
     /// The keys of the probes to keep, if not all.
@@ -46,7 +48,7 @@ pub struct Columns {
 
 impl Columns {
     pub fn new(
-        traces: usize,
+        (traces, sides): (usize, usize),
         steps: &[u64],
         wanted: Option<FxHashSet<u64>>,
         events: Option<FxHashSet<(u32, u32)>>,
@@ -56,6 +58,7 @@ impl Columns {
         let (columns, detours, recent, rows, visits_left, current) = Default::default();
         Columns {
             traces,
+            sides,
             steps,
             wanted,
             events,
@@ -85,7 +88,7 @@ impl Columns {
             return false;
         }
         let column = self.columns.entry(key).or_insert_with(|| {
-            let (present, values) = (vec![false; traces], vec![0; 2 * words * traces]);
+            let (present, values) = (vec![false; traces], vec![0; self.sides * words * traces]);
             Column { step, address, event, source, words, present, values }
         });
         let rows = &self.rows[..];
@@ -174,7 +177,14 @@ impl Sink for Columns {
     }
 
     fn sample(&mut self, event: usize, source: u32, samples: &mut Samples, mask: &Mask) {
-        self.add((event, source), samples.words(), |side, word| samples.values(side, word), mask);
+        let change = |_, word| {
+            let (new, old) = (samples.values(0, word), samples.values(1, word));
+            move |lane| new(lane) ^ old(lane)
+        };
+        match self.sides {
+            1 => self.add((event, source), samples.words(), change, mask),
+            _ => self.add((event, source), samples.words(), |side, word| samples.values(side, word), mask),
+        };
     }
 
     fn decision(&mut self, target: u32, taken: &Mask, open: &Mask) {

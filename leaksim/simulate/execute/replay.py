@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -100,25 +100,42 @@ def usual_path(simulator: Simulator) -> WindowPath:
 
 
 def replay(
+    simulator: Simulator, rows: Words, steps: Collection[int], probes: Collection[Probe] | None = None
+) -> Replay:
+    """Keeps all probes of the steps, or only the given ones."""
+    return Replay(**_recorded(simulator, rows, steps, probes, with_outputs=True))
+
+
+def columns_of(simulator: Simulator, rows: Words, probes: Collection[Probe]) -> Mapping[Probe, Column]:
+    """Of those probes that any trace has."""
+    return Replay(**_recorded(simulator, rows, {probe.step for probe in probes}, probes)).columns
+
+
+def common_changes(
+    simulator: Simulator, rows: Words, steps: Collection[int], events: Collection[tuple[int, int]] | None
+) -> tuple[Keys, Words]:
+    """The points of the probes that every trace has, and their changed bits as [probe, word, trace].
+
+    `events` are the addresses and numbers of those to keep, if not all.
+    """
+    found = _recorded(simulator, rows, steps, events=events, only_changes=True)
+    is_common = found["present"].all(axis=1)
+    common = slice(None) if is_common.all() else is_common
+    return found["points"][common], found["values"][common, 0]
+
+
+def _recorded(
     simulator: Simulator,
     rows: Words,
     steps: Collection[int],
     probes: Collection[Probe] | None = None,
     *,
     events: Collection[tuple[int, int]] | None = None,
-    with_outputs: bool = True,
-) -> Replay:
-    """Keeps all probes of the steps, or only the given ones, or those of these addresses and events.
-
-    Without outputs, a trace may end after the last of the steps.
-    """
+    with_outputs: bool = False,
+    only_changes: bool = False,
+) -> dict[str, Any]:
+    """Without outputs, a trace may end after the last of the steps."""
     wanted = None if probes is None else [_native.probe_key(p.step, p.event, p.source) for p in probes]
-    inputs, chosen = np.ascontiguousarray(rows), None if events is None else list(events)
+    chosen = np.ascontiguousarray(rows), list(steps), wanted, None if events is None else list(events)
     with simulator.explaining_faults():
-        found = simulator.once(lambda w: w.engine.columns(inputs, list(steps), wanted, chosen, with_outputs))
-    return Replay(**found)
-
-
-def columns_of(simulator: Simulator, rows: Words, probes: Collection[Probe]) -> Mapping[Probe, Column]:
-    """Of those probes that any trace has."""
-    return replay(simulator, rows, {probe.step for probe in probes}, probes, with_outputs=False).columns
+        return simulator.once(lambda worker: worker.engine.columns(*chosen, with_outputs, only_changes))

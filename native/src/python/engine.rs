@@ -212,22 +212,22 @@ fn describe_run(py: Python<'_>, run: Run, with_values: bool) -> PyResult<Bound<'
 }
 
 fn describe_columns(py: Python<'_>, mut all: Columns, traces: usize) -> PyResult<Bound<'_, PyDict>> {
-    let columns = all.take();
+    let (columns, sides) = (all.take(), all.sides);
     let (count, widest) = (columns.len(), columns.iter().map(|column| column.words).max().unwrap_or(1));
     let fields = PyDict::new(py);
     let points = columns.iter().flat_map(|c| [c.step, c.address.into(), c.event.into(), c.source.into()]);
     fields.set_item("points", PyArray1::from_iter(py, points).reshape([count, 4])?)?;
     fields.set_item("widths", Vec::from_iter(columns.iter().map(|column| column.words)))?;
     let (mut present, mut values) =
-        (Vec::with_capacity(count * traces), vec![0; count * 2 * widest * traces]);
+        (Vec::with_capacity(count * traces), vec![0; count * sides * widest * traces]);
     for (index, column) in columns.into_iter().enumerate() {
         present.extend(column.present);
         for (side, words) in column.values.chunks(column.words * traces).enumerate() {
-            values[(2 * index + side) * widest * traces..][..words.len()].copy_from_slice(words);
+            values[(sides * index + side) * widest * traces..][..words.len()].copy_from_slice(words);
         }
     }
     fields.set_item("present", PyArray1::from_vec(py, present).reshape([count, traces])?)?;
-    fields.set_item("values", PyArray1::from_vec(py, values).reshape([count, 2, widest, traces])?)?;
+    fields.set_item("values", PyArray1::from_vec(py, values).reshape([count, sides, widest, traces])?)?;
     fields.set_item("detours", all.detours)?;
     Ok(fields)
 }
@@ -285,10 +285,11 @@ impl PyEngine {
         probes: Option<Vec<u64>>,
         events: Option<Vec<(u32, u32)>>,
         with_outputs: bool,
+        only_changes: bool,
     ) -> PyResult<Bound<'py, PyDict>> {
         let traces = rows.shape()[0];
         let mut columns = Columns::new(
-            traces,
+            (traces, if only_changes { 1 } else { 2 }),
             &steps,
             probes.map(FromIterator::from_iter),
             events.map(FromIterator::from_iter),

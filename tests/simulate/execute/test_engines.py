@@ -10,7 +10,7 @@ from leaksim.base import _native
 from leaksim.base.options import Options
 from leaksim.results.json_report import as_data
 from leaksim.simulate.execute.recording import ABSENT
-from leaksim.simulate.execute.replay import ANYTHING, replay, usual_path
+from leaksim.simulate.execute.replay import ANYTHING, columns_of, common_changes, replay, usual_path
 from leaksim.simulate.execute.simulator import simulator_for
 from leaksim.target.lift.arm import lifter as arm_lifter
 from leaksim.target.scenario.resolve import resolve
@@ -127,15 +127,20 @@ def test_no_trace_is_dropped_and_each_starts_from_the_same_memory(tmp_path, engi
         ]
 
 
-def test_a_replay_without_outputs_may_end_early_and_has_the_same_values(tmp_path):
+def test_a_replay_that_ends_early_or_keeps_only_changes_has_the_same_values(tmp_path):
     path = scenario_of(tmp_path, "cortex-m4", PROGRAMS["a loop of varying length"])
     simulator = simulator_for(resolve(path), Options())
     rows = simulator.harness.draw(ANYTHING, 0, 300).rows
     keys = usual_path(simulator).keys.tolist()
     for steps in (keys[:2], keys[1:9], keys[-3:]):
-        whole, short = (replay(simulator, rows, steps, with_outputs=each) for each in (True, False))
-        assert whole.probes and whole.probes == short.probes and whole.detours == short.detours
-        assert np.array_equal(whole.values, short.values) and np.array_equal(whole.present, short.present)
+        whole = replay(simulator, rows, steps)
+        short = columns_of(simulator, rows, whole.probes)
+        assert short and [*short] == whole.probes
+        assert all(all(map(np.array_equal, short[probe], whole.columns[probe])) for probe in short)
+        points, changes = common_changes(simulator, rows, steps, None)
+        is_common = whole.present.all(axis=1)
+        assert np.array_equal(points, whole.points[is_common])
+        assert np.array_equal(changes, (whole.values[:, 0] ^ whole.values[:, 1])[is_common])
 
 
 def test_floating_point_sends_the_run_to_unicorn_with_a_note(tmp_path):
