@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from functools import partial
 from typing import NamedTuple
 
@@ -40,25 +40,28 @@ class Census(NamedTuple):
 
     def fields(self, chosen: Flags) -> Keys:
         """[sample, field]"""
-        columns = (
-            self.effects[chosen],
-            self.steps[self.step_of[chosen]],
-            self.events[chosen],
-            self.sources[chosen],
-        )
-        return np.column_stack([column.astype(np.uint64) for column in columns])
+        steps = self.steps[self.step_of[chosen]]
+        return _table(self.effects[chosen], steps, self.events[chosen], self.sources[chosen])
 
     def rare(self, often: float) -> tuple[Flags, Flags]:
         """The samples of which no more than so many have the same step and event, and the same source too."""
         places = self.steps[:, STEP - VISIT][self.step_of] + self.events
-        return _rare(places, often), _rare(places ^ self.sources.astype(np.uint64) << np.uint64(32), often)
+        by_source = _rare(places ^ self.sources.astype(np.uint64) << np.uint64(32), often)
+        by_step = KeySet(places[by_source]).has(places)
+        by_step[by_step] = _rare(places[by_step], often)
+        return by_step, by_source
 
 
 def census(simulator: Simulator, rows: Words, addresses: Collection[int]) -> Census:
     visits = int(np.isin(path_of(simulator, rows[0]).addresses, [*addresses]).sum())
     pieces = np.array_split(rows, min(visits * len(rows) // _STEPS_AT_ONCE + 1, len(rows)))
     take = partial(_of_each_path, _restarts(simulator, addresses), visits // _MOST_STEPS + 1)
-    return _joined(simulator.map(lambda worker, piece: _joined([*take(worker, piece)]), pieces, 1))
+    parts = [part for some in simulator.map(take, pieces, 1) for part in some]
+    first = 0
+    for part in parts:
+        part.step_of[:] += first
+        first += len(part.steps)
+    return Census(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 def frequencies(rows: Keys) -> NDArray[np.intp]:
@@ -67,15 +70,13 @@ def frequencies(rows: Keys) -> NDArray[np.intp]:
     return found
 
 
+def _table(*columns: NDArray[np.integer]) -> Keys:
+    return np.column_stack([column.astype(np.uint64) for column in columns])
+
+
 def _rare(keys: Keys, often: float) -> Flags:
     values, counts = np.unique(keys, return_counts=True)
     return KeySet(values[counts <= often]).has(keys)
-
-
-def _joined(parts: Sequence[Census]) -> Census:
-    firsts = np.cumsum([0, *(len(part.steps) for part in parts[:-1])])
-    moved = (part._replace(step_of=part.step_of + first) for part, first in zip(parts, firsts, strict=True))
-    return Census(*map(np.concatenate, zip(*moved, strict=True)))
 
 
 def _restarts(simulator: Simulator, addresses: Collection[int]) -> dict[int, int]:
@@ -87,15 +88,13 @@ def _restarts(simulator: Simulator, addresses: Collection[int]) -> dict[int, int
     }
 
 
-def _of_each_path(restarts: Mapping[int, int], stride: int, worker: Worker, rows: Words) -> Iterator[Census]:
+def _of_each_path(restarts: Mapping[int, int], stride: int, worker: Worker, rows: Words) -> list[Census]:
     """Of every so many visits to the addresses."""
     batch, addresses, marks = Batch(rows, {}, {}, {}), [*restarts], np.array([*restarts.values()])
     paths = worker.record(batch, only=(), listed=addresses).runs
     keys = distinct(*(path.keys[_counted(path.addresses) % stride == 0] for path in paths))
-    bound = worker.simulator.program.bound
-    conditional = np.array(
-        [at in bound and any(e.when is not None for e in bound[at].events) for at in addresses]
-    )
+    bound, parts = worker.simulator.program.bound, []
+    has_condition = [at in bound and any(e.when is not None for e in bound[at].events) for at in addresses]
     for run in worker.record(batch, only=keys.tolist(), listed=[*addresses, *restarts.values()]).runs:
         taken, traces = np.nonzero(run.samples != ABSENT)
         steps, events, sources = (column[taken] for column in run.events.T)
@@ -103,12 +102,13 @@ def _of_each_path(restarts: Mapping[int, int], stride: int, worker: Worker, rows
         at, step_of = steps[is_new], np.cumsum(is_new) - 1
         index = np.searchsorted(addresses, run.addresses[at])
         fields = *_visits(run.addresses, at, marks[index]), run.keys[at], run.addresses[at]
-        effects, some = np.full(len(taken), -1, np.int32), np.flatnonzero(conditional[index][step_of])
-        owners = np.column_stack((traces[some], run.addresses[steps[some]], events[some]))
-        effects[some] = _counted(hashed(owners.astype(np.uint64)))
-        yield Census(
-            np.column_stack([f.astype(np.uint64) for f in fields]), step_of, events, sources, effects
+        effects, some = (
+            np.full(len(taken), -1, np.int32),
+            np.flatnonzero(np.take(has_condition, index)[step_of]),
         )
+        effects[some] = _counted(hashed(_table(traces[some], run.addresses[steps[some]], events[some])))
+        parts.append(Census(_table(*fields), step_of, events, sources, effects))
+    return parts
 
 
 def _visits(path: Words, at: Words, restarts: NDArray[np.int64]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
