@@ -162,6 +162,9 @@ class Engine:
     ) -> tuple[_Words, list[dict[str, Any]]]:
         """The output rows, and the samples of each set of traces that took the same path."""
 
+    def lineup(self, rows: _Words, probes: NDArray[np.uint64]) -> NDArray[np.uint16]:
+        """[probe, trace], as in `PathSamples`. `probes` is [probe, (step, event, source)], all different."""
+
     def power(
         self,
         rows: _Words,

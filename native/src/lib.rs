@@ -7,6 +7,7 @@ pub mod error;
 pub mod exposure;
 pub mod lanes;
 pub mod layout;
+pub mod lineup;
 pub mod ops;
 pub mod path;
 pub mod power;

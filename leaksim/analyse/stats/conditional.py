@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from leaksim.analyse.stats.classes import InputClass
-from leaksim.analyse.stats.leaks import EVENT, STEP
+from leaksim.analyse.stats.leaks import EVENT, SOURCE, STEP
 from leaksim.analyse.stats.welch import Moments, welch
 from leaksim.base.arrays import Floats, Keys, Words, hashed
 from leaksim.simulate.execute.recording import ABSENT
@@ -67,10 +67,9 @@ def samples_of(simulator: Simulator, points: Keys, rows: Words) -> NDArray[np.ui
 class _Sampler:
     def __init__(self, worker: Worker, points: Keys) -> None:
         self._worker = worker
-        self._steps = np.unique(points[:, :, STEP]).tolist()
-        flat = points.reshape(-1, points.shape[2])
-        identities = hashed(np.column_stack((flat[:, STEP], flat[:, EVENT:])))
-        self._identities, members = np.unique(identities, return_inverse=True)
+        probes = points.reshape(-1, points.shape[2])[:, [STEP, EVENT, SOURCE]]
+        _, firsts, members = np.unique(hashed(probes), return_index=True, return_inverse=True)
+        self._probes = np.ascontiguousarray(probes[firsts])
         self._members = members.reshape(points.shape[:2])
         self._centres: Floats | None = None
 
@@ -86,10 +85,5 @@ class _Sampler:
 
     def samples(self, batch: Batch) -> NDArray[np.uint16]:
         """[hit, point, trace]"""
-        samples = np.full((len(self._identities), len(batch.rows)), ABSENT, np.uint16)
-        for run in self._worker.record(batch, only=self._steps).runs:
-            met = hashed(np.column_stack((run.keys[run.events[:, 0]], run.events[:, 1:])))
-            places = np.searchsorted(self._identities, met)
-            wanted = self._identities.take(places, mode="clip") == met
-            samples[np.ix_(places[wanted], run.rows)] = run.samples[wanted]
-        return samples[self._members]
+        with self._worker.simulator.explaining_faults():
+            return self._worker.engine.lineup(batch.rows, self._probes)[self._members]

@@ -17,6 +17,7 @@ use crate::engine::{Engine, Rows};
 use crate::error::{Cause, Error, HostError};
 use crate::lanes::Simd;
 use crate::layout::{Device, Generator, Layout, Region};
+use crate::lineup::Lineup;
 use crate::power::{Power, Sheet};
 use crate::program::{WIDEST, ZERO};
 use crate::recording::{Recording, Run};
@@ -299,6 +300,17 @@ impl PyEngine {
         let fields = describe_columns(outputs.py(), columns, traces)?;
         fields.set_item("outputs", outputs)?;
         Ok(fields)
+    }
+
+    fn lineup<'py>(
+        &self,
+        rows: PyReadonlyArray2<'py, u32>,
+        probes: PyReadonlyArray2<'py, u64>,
+    ) -> PyResult<Bound<'py, PyArray2<u16>>> {
+        let (py, traces, probes) = (rows.py(), rows.shape()[0], probes.as_slice()?.as_chunks().0);
+        let mut lineup = Lineup::new(traces, probes);
+        self.feed(rows, |engine, data| engine.run(data, &mut lineup, true))?;
+        PyArray1::from_vec(py, lineup.samples).reshape([probes.len(), traces])
     }
 
     fn power<'py>(
