@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cache, reduce
 from typing import NamedTuple
 
@@ -24,9 +24,9 @@ class Stripper(NamedTuple):
 
 @dataclass(slots=True)
 class _Residue:
+    column: int
     stripping: Stripping | None = None
     is_whole: bool = True
-    sums: tuple[Moments, Moments] = field(default_factory=lambda: (Moments(1), Moments(1)))
 
 
 class Residues:
@@ -39,7 +39,8 @@ class Residues:
         self.hits = dict(hits)
         """Those of which something may be known."""
         self._order = order
-        self._residues = {index: _Residue() for index in hits}
+        self._residues = {index: _Residue(column) for column, index in enumerate(hits)}
+        self._sums = Moments(len(hits)), Moments(len(hits))
 
     @property
     def is_learning(self) -> bool:
@@ -73,17 +74,15 @@ class Residues:
             for residue in residues:
                 residue.is_whole &= is_whole
                 residue.stripping = stripping if self._order > 1 and present.any() else residue.stripping
-                for moments, group in zip(residue.sums, samples, strict=True):
-                    moments.add(group)
+            columns = np.array([residue.column for residue in residues])
+            for moments, group in zip(self._sums, samples, strict=True):
+                moments.add_alike(columns, group)
 
     def passing(self, threshold: float) -> list[int]:
         """A group with too few samples clears nothing."""
-        sums = ((index, self._residues[index].sums) for index in self.hits)
-        return [
-            index
-            for index, each in sums
-            if all(moments.count > 1 for moments in each) and abs(welch([each]).t().item()) <= threshold
-        ]
+        is_sampled = np.minimum(*(moments.counts for moments in self._sums)) > 1
+        passes = is_sampled & (np.abs(welch([self._sums]).t()[0]) <= threshold)
+        return [index for index in self.hits if passes[self._residues[index].column]]
 
     def whole(self) -> list[int]:
         return [index for index in self.hits if self._residues[index].is_whole]
@@ -94,11 +93,11 @@ def _bytes(mask: Words | None) -> bytes | None:
 
 
 def _samples(points: Sequence[Words], groups: Sequence[Flags]) -> Sequence[Floats]:
-    """Each group's weights, or the centred product of several, as [trace, 1]."""
+    """Each group's weights, or the centred product of several."""
     each, samples = [weights(words) for words in points], []
     for group in groups:
         factors = [point[group].astype(np.float64) for point in each]
         if len(points) > 1 and group.any():
-            factors = [factor - factor.mean() for factor in factors]
-        samples.append(reduce(np.multiply, factors)[:, None])
+            factors = [factor - factor.sum() / len(factor) for factor in factors]
+        samples.append(reduce(np.multiply, factors))
     return samples

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from leaksim.base.arrays import Bytes, Words
-from leaksim.base.gf2 import Flags, ones
+from leaksim.base.gf2 import Flags, column_of, varying_bits
 from leaksim.target.lift.ir import MicroOp, Op
 from leaksim.target.load.image import Image
 
@@ -39,13 +39,17 @@ class FieldFunctions:
             return 0
         differing = np.bitwise_or.reduce(word[self._first[:, 0]] ^ word[self._first[:, 1]], axis=1)
         # Constant bits agree everywhere, and need no closer look.
-        bits &= int(np.bitwise_or.reduce(word[self._random] ^ word[self._random[0]]))
+        random = word[self._random]
+        bits &= varying_bits(random)
         found = 0
         for index in np.flatnonzero(~differing & np.uint32(bits)).tolist():
             later, earlier = self._pairs[index]
             found |= bits & ~int(np.bitwise_or.reduce(word[later] ^ word[earlier]))
-        shares = ((bit, (word[self._random] >> bit & 1).mean()) for bit in ones(found))
-        return sum(1 << bit for bit, share in shares if _RAREST <= share <= 1 - _RAREST)
+        if not found:
+            return 0
+        flags = np.unpackbits(random.view(np.uint8), bitorder="little").reshape(-1, 32)
+        shares = flags.sum(axis=0, dtype=np.uint32) / len(random)
+        return found & column_of((shares >= _RAREST) & (shares <= 1 - _RAREST))
 
 
 def constant_table(image: Image, load: MicroOp, addresses: Words, data: Words) -> Words | None:

@@ -51,6 +51,14 @@ class Moments:
             sums += power.sum(axis=0)
         self._sums[-1] += np.einsum("tc,tc->c", power, shifted)
 
+    def add_alike(self, columns: NDArray[np.intp], samples: Floats) -> None:
+        """The same samples to each of some columns, at order 1."""
+        if len(samples):
+            self.origin[columns[self.counts[columns] == 0]] = samples[0]
+            shifted = samples - self.origin[columns, None]
+            self.counts[columns] += len(samples)
+            self._sums[:, columns] += shifted.sum(axis=1), np.einsum("ct,ct->c", shifted, shifted)
+
     def statistic(self, order: int, origin: Floats) -> tuple[Floats, Floats]:
         """What the test of an order compares, and its variance. At order 1 it counts from `origin`."""
         central = self.central
