@@ -4,6 +4,7 @@
 //! leaks, the means of the products differ exactly when the central moments do, whatever those integers are.
 
 use super::factors::Factor;
+use super::lane_set::LaneSet;
 use super::ledger::{Ledger, NO_PROBE, Rank};
 use super::numbers::Numbers;
 use super::span::{Leaving, Span};
@@ -35,6 +36,8 @@ pub struct Member {
 
 /// The samples of one probe that is still within the span.
 struct Recent {
+    /// Those that still have it within the span. The factor follows only when a sum needs it.
+    lanes: LaneSet,
     rank: Rank,
     factor: Box<Factor>,
 }
@@ -46,6 +49,8 @@ pub struct Combinations {
     history: Vec<Recent>,
     /// So many of those are of the current step.
     new_samples: usize,
+    /// No factor from here on has lanes to drop.
+    narrowed: usize,
     #[allow(clippy::vec_box, reason = "the entries are large, and move often")]
     spare: Vec<Box<Factor>>,
     /// The last point, or at order 3 its product with the middle one.
@@ -63,6 +68,7 @@ impl Combinations {
             ledger,
             history: Vec::new(),
             new_samples: 0,
+            narrowed: 0,
             spare,
             ending: Box::default(),
         }
@@ -75,7 +81,7 @@ impl Combinations {
 
     /// Forgets what is out of the span once these lanes have run this step.
     pub fn leave(&mut self, step: Step, lanes: &Mask, simd: Simd) {
-        let Combinations { span, history, new_samples, spare, .. } = self;
+        let Combinations { span, history, new_samples, narrowed, spare, .. } = self;
         if history.is_empty() && span.is_steady(lanes) {
             return;
         }
@@ -91,8 +97,9 @@ impl Combinations {
                         if is_last {
                             return spare.extend(history.drain(samples).map(|recent| recent.factor));
                         }
+                        *narrowed = samples.end.max(*narrowed);
                         for recent in &mut history[samples] {
-                            recent.factor.forget(lanes);
+                            recent.lanes = recent.lanes.without(lanes);
                         }
                     },
                 );
@@ -115,7 +122,7 @@ impl Combinations {
             #[inline(always)]
             || factor.set(row, member.centre, mask),
         );
-        self.history.push(Recent { rank: member.rank, factor });
+        self.history.push(Recent { lanes: LaneSet::of(mask), rank: member.rank, factor });
         self.new_samples += 1;
         if let Some(group) = group.filter(|_| member.ends) {
             self.sum(simd, group, retired);
@@ -123,7 +130,15 @@ impl Combinations {
     }
 
     fn sum(&mut self, simd: Simd, group: usize, retired: &Numbers) {
-        let Combinations { plan, ledger, history, ending, .. } = self;
+        let Combinations { plan, ledger, history, narrowed, ending, .. } = self;
+        simd.run(
+            #[inline(always)]
+            || {
+                for recent in history.iter_mut().take(std::mem::take(narrowed)) {
+                    recent.factor.narrow_to(recent.lanes);
+                }
+            },
+        );
         let last = history.len() - 1;
         let last_rank = history[last].rank;
         let mut sum_page = |middle: Rank, ending: &mut Factor, firsts: &mut [Recent]| {
@@ -132,7 +147,7 @@ impl Combinations {
                 #[inline(always)]
                 || {
                     for first in firsts {
-                        if !first.factor.meets(ending) {
+                        if !ending.meets(first.lanes) {
                             continue;
                         }
                         let number = page.number(first.rank);
@@ -150,7 +165,7 @@ impl Combinations {
             return sum_page(NO_PROBE, ending, history);
         }
         for middle in 0..=last {
-            if history[middle].factor.meets(&history[last].factor) {
+            if history[last].factor.meets(history[middle].lanes) {
                 simd.run(
                     #[inline(always)]
                     || ending.set_to_product(&history[last].factor, &history[middle].factor),

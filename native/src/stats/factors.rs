@@ -112,8 +112,11 @@ impl Factor {
     }
 
     #[inline(always)]
-    pub fn forget(&mut self, lanes: LaneSet) {
-        self.change_to(self.lanes.without(lanes));
+    pub fn narrow_to(&mut self, lanes: LaneSet) {
+        if lanes.equals(self.lanes) {
+            return;
+        }
+        self.change_to(lanes);
         for block in each(self.blocks) {
             let kept = spread_out(self.lanes.block(block));
             self.values[block] = filled(|lane| self.values[block][lane] & kept[lane] as i32);
@@ -126,8 +129,8 @@ impl Factor {
     }
 
     #[inline(always)]
-    pub fn meets(&self, other: &Factor) -> bool {
-        !self.lanes.within(other.lanes).is_empty()
+    pub fn meets(&self, lanes: LaneSet) -> bool {
+        !self.lanes.within(lanes).is_empty()
     }
 
     #[inline(always)]
