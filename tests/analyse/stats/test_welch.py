@@ -60,3 +60,15 @@ def test_rust_agrees_also_where_one_group_or_both_are_constant(tmp_path):
 def test_constants_that_differ_leak_in_any_unit_and_equal_ones_do_not():
     ours = contrast(np.tile([3, 3e-6, 0.1], (128, 1)), np.tile([4, 4e-6, 0.1], (128, 1)))
     np.testing.assert_allclose(ours.t()[0], [-128 / np.sqrt(2), -128 / np.sqrt(2), 0])
+
+
+def test_samples_that_some_columns_share_count_in_each_of_them():
+    draw = np.random.default_rng(1)
+    groups, pieces = (Moments(3), Moments(3)), draw.normal(100, 2, (2, 3, 50))
+    for moments, (first, second, third) in zip(groups, pieces, strict=True):
+        for columns, samples in (([0, 1], first), ([1, 2], second), ([0, 2], third), ([0], third[:0])):
+            moments.add_alike(np.array(columns), samples)
+    each = [
+        stats.ttest_ind(*pieces[:, pair].reshape(2, -1), equal_var=False) for pair in ([0, 1], [0, 2], [1, 2])
+    ]
+    assert welch([groups]).t()[0] == pytest.approx([each[n].statistic for n in (1, 0, 2)])
