@@ -70,7 +70,7 @@ class Instruction:
         emulated: bool,
         resume: int | None,
         is_firmware: bool,
-        restarts: tuple[int, int] | None,
+        restarts: Sequence[tuple[int, int]],
     ) -> None: ...
 
 class Target:
@@ -190,6 +190,7 @@ class Engine:
     def path(self, row: Sequence[int]) -> tuple[list[int], list[int]]:
         """The address and the key of every step of one trace."""
 
+    def repeated(self) -> int: ...
     def log(self) -> dict[str, Any]: ...
 
 _Visit: TypeAlias = tuple[int, int]

@@ -11,19 +11,21 @@ from leaksim.analyse.stats.classes import GROUPS, input_classes
 from leaksim.analyse.stats.iterations import by_iteration
 from leaksim.analyse.stats.plan import Survey, plan_orders, survey
 from leaksim.analyse.stats.scale.cluster import connected
+from leaksim.analyse.stats.steadiness import corrected_loops
 from leaksim.base.options import OnProgress, Options, Progress
 from leaksim.pipeline.assessor import Assessor, Judge
 from leaksim.pipeline.examination import Examination
 from leaksim.pipeline.follow_ups import (
     retest_behind_decisions,
-    retest_by_iteration,
     retest_hidden_copies,
     retest_pooled,
+    retest_realigned,
 )
 from leaksim.pipeline.interruption import keeping_findings
 from leaksim.results.records import Report
 from leaksim.simulate.execute.faults import FirmwareFault
 from leaksim.simulate.execute.simulator import Simulator
+from leaksim.simulate.harness.alignment import Alignment
 
 
 def analyse(
@@ -47,8 +49,9 @@ def analyse(
         reference = Simulator(simulator.harness, simulator.model, "unicorn", simulator)
         return analyse(reference, options, progress, judge)
     realigned = by_iteration(simulator, report.findings, classes, report.traces // (2 * len(classes)))
-    if realigned := realigned or retest_by_iteration(first, report):
-        return analyse(realigned, replace(options, cluster=None, checkpoint=None), progress, judge)
+    if realigned := realigned or retest_realigned(first, report):
+        simulator.align(realigned.harness.setup.alignment)
+        return analyse(simulator, replace(options, cluster=None, checkpoint=None), progress, judge)
     # The prover's tables take memory that the explanation needs.
     del first
     assessor = Assessor(simulator, classes, judge)
@@ -72,6 +75,10 @@ def _examined(examination: Examination) -> Report:
     examination.progress(Progress("lifting", 0))
     check_known_answers(simulator)
     seen = survey(simulator, examination.classes[-1])
+    is_as_read = simulator.harness.setup.alignment == Alignment()
+    if seen.paths_vary and is_as_read and (loops := corrected_loops(simulator, examination.classes[-1])):
+        simulator.align(Alignment(loops))
+        seen = survey(simulator, examination.classes[-1])
     plans = plan_orders(seen, options.order, options.span)
     traces = planned_traces(simulator, options, seen)
     proof = examination.prove(plans, traces, seen)

@@ -49,6 +49,8 @@ class Examination:
         self.assessor = Assessor(simulator, classes, judge)
         self.findings: list[Finding] = []
         self.declassified: list[Finding] = []
+        self.suspects: set[int] = set()
+        """As `Outcome.suspects`."""
         self.caveats = Caveats(simulator, classes, options.order)
         self._cluster = cluster
         self._scenario = simulator.harness.scenario
@@ -167,6 +169,7 @@ class Examination:
             self.findings += found
             leaking = set(map(identity_of, self.findings))
             self.declassified += [other for other in others if identity_of(other) not in leaking]
+            self.suspects.update(*(outcome.suspects for outcome in outcomes))
             self.caveats.cover(plan, outcomes, traces)
             instructions = instructions or sum(outcome.instructions for outcome in outcomes)
         return instructions

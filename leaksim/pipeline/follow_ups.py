@@ -8,7 +8,7 @@ from dataclasses import replace
 from leaksim.analyse.stats import thresholds
 from leaksim.analyse.stats.findings import findings_of
 from leaksim.analyse.stats.hidden_copies import hidden_copies
-from leaksim.analyse.stats.iterations import without_drift
+from leaksim.analyse.stats.iterations import by_visit, without_drift
 from leaksim.analyse.stats.plan import OrderPlan, Survey, plan_orders, survey
 from leaksim.analyse.stats.pooling import pool
 from leaksim.pipeline.examination import Examination
@@ -79,17 +79,21 @@ def retest_hidden_copies(first: Examination, report: Report) -> None:
     ).doubts
 
 
-def retest_by_iteration(first: Examination, report: Report) -> Simulator | None:
-    """A simulator that aligns by iteration, if the run would pass and yet that one finds a leak."""
-    options, untested = first.options, first.caveats.untested_addresses
+def retest_realigned(first: Examination, report: Report) -> Simulator | None:
+    """A simulator that aligns steps another way, if the run would pass and yet that one finds a leak."""
+    simulator, options, untested = first.simulator, first.options, first.caveats.untested_addresses
     if not untested or options.tvla or (report.proof and report.proof.is_complete):
+        return None
+    if simulator.harness.setup.alignment.is_second_opinion:
         return None
     if report.findings and (not first.assessor.judge or first.assessor.judged(report).findings):
         return None
-    if not (realigned := without_drift(first.simulator, first.classes[-1], untested)):
-        return None
-    again = first.another(realigned, first.classes, first.assessor.judge)
-    seen = survey(realigned, first.classes[-1])
-    again.test(plan_orders(seen, options.order, options.span), report.traces, seen)
     known = set(map(identity_of, (*first.findings, *first.declassified)))
-    return realigned if any(identity_of(finding) not in known for finding in again.findings) else None
+    others = without_drift(simulator, first.classes[-1], untested), by_visit(simulator, first.suspects)
+    for realigned in filter(None, others):
+        again = first.another(realigned, first.classes, first.assessor.judge)
+        seen = survey(realigned, first.classes[-1])
+        again.test(plan_orders(seen, options.order, options.span), report.traces, seen)
+        if any(identity_of(finding) not in known for finding in again.findings):
+            return realigned
+    return None

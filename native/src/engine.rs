@@ -45,6 +45,8 @@ impl Rows<'_> {
 #[derive(Default, Clone)]
 pub struct Log {
     pub on_lanes: u64,
+    /// Those of them that a kernel took.
+    pub repeated: u64,
     pub under_unicorn: u64,
     /// Traces on lanes that also ran under Unicorn, for comparison.
     pub compared: u64,
@@ -168,23 +170,20 @@ impl Engine {
         data: &mut Rows,
         sink: &mut S,
     ) -> Result<Traffic, Error> {
-        let reference = &mut self.reference;
-        reference.clear();
-        if compare {
-            reference.steps.extend(self.recorder.record(
-                self.start,
-                data.input(rows[0]),
-                &mut reference.tape,
-            )?);
-        }
+        self.take_reference(compare.then(|| data.input(rows[0])))?;
         let limits = self.recorder.limits().clone();
         let mut traffic = Traffic::new(rows.len(), (self.start, limits.stop), limits.instructions);
         self.machine.reset(rows.len());
         sink.begin(rows);
         loop {
             let job = Job { program: self.recorder.program(), rows, cancel: &limits.cancel };
-            let Some(lane) =
-                self.machine.diverge((&mut traffic, &mut self.blocks), reference, &job, data, sink)?
+            let Some(lane) = self.machine.diverge(
+                (&mut traffic, &mut self.blocks),
+                &mut self.reference,
+                &job,
+                data,
+                sink,
+            )?
             else {
                 break;
             };
@@ -192,6 +191,15 @@ impl Engine {
             self.recorder.record(self.start, data.input(rows[lane]), &mut self.tape)?;
         }
         Ok(traffic)
+    }
+
+    /// Runs the trace under Unicorn that the first lane is to be compared with, if any.
+    fn take_reference(&mut self, input: Option<&[u32]>) -> Result<(), Error> {
+        self.reference.clear();
+        if let Some(input) = input {
+            self.reference.steps.extend(self.recorder.record(self.start, input, &mut self.reference.tape)?);
+        }
+        Ok(())
     }
 
     fn under_unicorn<S: Sink>(

@@ -17,7 +17,7 @@ pub struct Path {
 
 impl Path {
     pub fn new(program: &Program, steps: Vec<u32>, end: u32) -> Self {
-        let keys = Aligner::new(program.count() as usize).walk(program, &steps, end);
+        let keys = Aligner::new(program).walk(program, &steps, end);
         let opaque = program
             .has_opaque
             .then(|| steps.iter().map(|&step| &program[step]).find(|i| i.is_opaque()).map(|i| i.address))
@@ -33,7 +33,7 @@ impl Path {
 
 /// The calls that are open after these steps, innermost first.
 pub fn open_calls(program: &Program, steps: &[u32], end: u32) -> Vec<u32> {
-    let mut aligner = Aligner::new(program.count() as usize);
+    let mut aligner = Aligner::new(program);
     aligner.walk(program, steps, end);
     aligner.callers.iter().rev().map(|caller| caller.site).collect()
 }
@@ -64,11 +64,18 @@ pub fn restarted_count(end: u32, count: u64) -> u64 {
     derive(count, end.into())
 }
 
+/// Those that count a step, which goes on to `next`.
+#[inline(always)]
+pub fn pieces_counted(instruction: &Instruction, next: u32) -> impl Iterator<Item = Piece> + use<> {
+    let calls = matches!(transfer(instruction, next, std::iter::empty()), Transfer::Call);
+    std::iter::once(Piece::Code(instruction.address))
+        .chain(calls.then_some(Piece::Call(instruction.address, next)))
+}
+
 /// Those of the loop that an instruction restarts, as far as it has been lifted.
 pub fn pieces_of_loop(program: &Program, end: &Instruction) -> impl Iterator<Item = Piece> {
-    let (start, limit) = end.restarts.unwrap_or_default();
-    (start..limit)
-        .step_by(2)
+    (end.restarts.iter())
+        .flat_map(|&(start, limit)| (start..limit).step_by(2))
         .filter(|&address| address != end.address)
         .filter_map(|address| program.find(address))
         .flat_map(|number| {
@@ -81,7 +88,7 @@ pub fn pieces_of_loop(program: &Program, end: &Instruction) -> impl Iterator<Ite
             };
             [Some(Piece::Code(instruction.address)), call].into_iter().flatten()
         })
-        .chain(end.restarts.map(|_| Piece::Rest(end.address)))
+        .chain(end.restarts.first().map(|_| Piece::Rest(end.address)))
 }
 
 /// A return may skip this many frames, as after a far jump made with `bl`.
@@ -121,8 +128,14 @@ struct Visit {
     count: u64,
 }
 
+/// Those of some pieces, at one moment of a call.
+pub struct Counts {
+    context: u64,
+    pieces: Vec<(Piece, u64)>,
+}
+
 /// Counts the visits of one trace.
-struct Aligner {
+pub struct Aligner {
     context: u64,
     callers: Vec<Caller>,
     /// The next visit to each instruction, if it is in the same context as the last.
@@ -134,8 +147,8 @@ struct Aligner {
 }
 
 impl Aligner {
-    fn new(instructions: usize) -> Self {
-        let visits = vec![Visit::default(); instructions];
+    pub fn new(program: &Program) -> Self {
+        let visits = vec![Visit::default(); program.count() as usize];
         Aligner { context: 0, callers: Vec::new(), visits, undo: Vec::new(), calls: FxHashMap::default() }
     }
 
@@ -149,35 +162,66 @@ impl Aligner {
         &mut entry.count
     }
 
-    fn walk(&mut self, program: &Program, steps: &[u32], end: u32) -> Vec<u64> {
-        let mut keys = Vec::with_capacity(steps.len());
-        for (position, &step) in steps.iter().enumerate() {
-            let (instruction, count) = (&program[step], counted(self.count(step)));
-            keys.push(step_key(self.context, instruction.address, count));
-            if instruction.restarts.is_some() {
-                self.restart(program, instruction, restarted_count(instruction.address, count));
-            }
-            if instruction.flow != Flow::Next {
-                self.branch(instruction, steps.get(position + 1).map_or(end, |&next| program[next].address));
-            }
+    /// None for what is not counted, or not lifted.
+    fn count_of(&mut self, program: &Program, piece: Piece) -> Option<&mut u64> {
+        match piece {
+            Piece::Code(address) => program.find(address).map(|number| self.count(number)),
+            Piece::Call(site, target) => Some(self.calls.entry((self.context, site, target)).or_default()),
+            Piece::Rest(_) | Piece::Restarted(_) => None,
         }
-        keys
     }
 
-    fn restart(&mut self, program: &Program, end: &Instruction, count: u64) {
-        for piece in pieces_of_loop(program, end) {
-            match piece {
-                Piece::Code(address) => {
-                    program.find(address).into_iter().for_each(|at| *self.count(at) = count)
-                }
-                Piece::Call(site, target) => drop(self.calls.insert((self.context, site, target), count)),
-                Piece::Rest(_) | Piece::Restarted(_) => {}
+    pub fn context(&self) -> u64 {
+        self.context
+    }
+
+    /// Where each open call would return to, innermost first.
+    pub fn resumes(&self) -> impl Iterator<Item = u32> {
+        self.callers.iter().rev().map(|caller| caller.resume)
+    }
+
+    pub fn counts(&mut self, program: &Program, pieces: impl Iterator<Item = Piece>) -> Counts {
+        let pieces = pieces.filter_map(|piece| Some((piece, *self.count_of(program, piece)?))).collect();
+        Counts { context: self.context, pieces }
+    }
+
+    /// To that moment. It can then walk over those pieces, and what they call.
+    pub fn go_back(&mut self, program: &Program, counts: &Counts) {
+        (0..self.callers.len()).for_each(|_| self.leave());
+        self.undo.clear();
+        self.calls.clear();
+        self.visits.resize(program.count() as usize, Visit::default());
+        self.context = counts.context;
+        for &(piece, count) in &counts.pieces {
+            self.count_of(program, piece).into_iter().for_each(|place| *place = count);
+        }
+    }
+
+    /// Returns the keys. `end` is where the last step goes.
+    pub fn walk(&mut self, program: &Program, steps: &[u32], end: u32) -> Vec<u64> {
+        let after = |position: usize| steps.get(position + 1).map_or(end, |&next| program[next].address);
+        steps.iter().enumerate().map(|(position, &step)| self.step(program, step, after(position))).collect()
+    }
+
+    /// Returns the key of a step, which goes on to `next`.
+    #[inline(always)]
+    pub fn step(&mut self, program: &Program, number: u32, next: u32) -> u64 {
+        let (instruction, count) = (&program[number], counted(self.count(number)));
+        let key = step_key(self.context, instruction.address, count);
+        if !instruction.restarts.is_empty() {
+            let restarted = restarted_count(instruction.address, count);
+            for piece in pieces_of_loop(program, instruction) {
+                self.count_of(program, piece).into_iter().for_each(|place| *place = restarted);
             }
         }
+        if instruction.flow != Flow::Next {
+            self.branch(instruction, next);
+        }
+        key
     }
 
     fn branch(&mut self, instruction: &Instruction, target: u32) {
-        match transfer(instruction, target, self.callers.iter().rev().map(|caller| caller.resume)) {
+        match transfer(instruction, target, self.resumes()) {
             Transfer::Call => self.call(instruction, target),
             Transfer::Leave(frames) => (0..frames).for_each(|_| self.leave()),
         }

@@ -66,6 +66,16 @@ pub enum Measure {
     Plugin(Plugin),
 }
 
+impl PartialEq for Measure {
+    fn eq(&self, other: &Measure) -> bool {
+        match (self, other) {
+            (Measure::Neighbours(these), Measure::Neighbours(those)) => these == those,
+            (Measure::Plugin(this), Measure::Plugin(that)) => Arc::ptr_eq(this, that),
+            _ => std::mem::discriminant(self) == std::mem::discriminant(other),
+        }
+    }
+}
+
 /// The widest value of an event, in words.
 pub const WIDEST: usize = 4;
 
@@ -135,9 +145,9 @@ pub struct Instruction {
     pub gate: Option<Operand>,
     /// It faults if this value has a bit of this mask.
     pub guard: Option<(Operand, u32)>,
-    /// The start and end of the code whose visits count afresh after each visit to this instruction: a loop that
-    /// ends just before it and has no other way out, or one that it is the header of.
-    pub restarts: Option<(u32, u32)>,
+    /// The start and end of each piece of the code whose visits count afresh after each visit to this instruction.
+    /// That is a loop which it follows, leads to or is the header of.
+    pub restarts: Vec<(u32, u32)>,
     pub events: Vec<Event>,
 }
 

@@ -15,6 +15,7 @@ from leaksim.base.gf2 import Flags
 from leaksim.simulate.execute.recording import ABSENT, NOBODY
 from leaksim.simulate.execute.replay import path_of
 from leaksim.simulate.execute.simulator import Simulator, Worker
+from leaksim.simulate.harness.alignment import holds
 from leaksim.simulate.harness.inputs import Batch
 
 _MOST_STEPS = 4096
@@ -81,9 +82,10 @@ def _rare(keys: Keys, often: float) -> Flags:
 
 def _restarts(simulator: Simulator, addresses: Collection[int]) -> dict[int, int]:
     """For each address, the one at which its visits start to count afresh, or else `NOBODY`."""
-    loops = sorted(simulator.program.code.loops.items(), key=lambda item: (item[1][1] - item[1][0], item[0]))
+    restarts, corrected = simulator.program.restarts(), simulator.harness.setup.alignment.loops
+    marks = sorted(restarts, key=lambda at: (at not in corrected, sum(b - a for a, b in restarts[at]), at))
     return {
-        address: next((at for at, (start, end) in loops if start <= address < end), NOBODY)
+        address: next((at for at in marks if holds(restarts[at], address)), NOBODY)
         for address in sorted(addresses)
     }
 

@@ -9,27 +9,25 @@ And where chance skips some code in a loop, one iteration's leak is spread thinl
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from leaksim.analyse.stats.classes import InputClass
 from leaksim.analyse.stats.leaks import ADDRESS
+from leaksim.analyse.stats.steadiness import steadiness
 from leaksim.results.records import Finding
-from leaksim.simulate.execute.loops import successors
-from leaksim.simulate.execute.replay import path_of
+from leaksim.simulate.execute.loops import Edges, reached, successors
 from leaksim.simulate.execute.simulator import Simulator, Worker
+from leaksim.simulate.harness.alignment import Span, holds, spans_of
 from leaksim.simulate.leak.model import CONTROL_FLOW
 from leaksim.target.lift.ir import Flow
 
 _STILL_THERE = 5.0
-_COUNTED_TRACES = 8
 _LONGEST_LOOP = 1 << 16
 """In bytes."""
-
-_Edges = Mapping[int, Collection[int]]
 
 
 def by_iteration(
@@ -38,7 +36,7 @@ def by_iteration(
     """A simulator that aligns so, if that may clear a decision. `traces` are those of a group."""
     setup, bound = simulator.harness.setup, simulator.program.bound
     findings = [finding for finding in findings if finding.component == CONTROL_FLOW]
-    if setup.iterations or not findings:
+    if setup.alignment.is_second_opinion or not findings:
         return None
     edges = {address: successors(each.instruction) for address, each in bound.items()}
     nests = {finding.address: [*_loops_around(finding.address, edges)][:-1] for finding in findings}
@@ -66,8 +64,8 @@ def without_drift(
     simulator: Simulator, input_class: InputClass, untested: Collection[int]
 ) -> Simulator | None:
     """A simulator that aligns so, if the iteration of a visit to some of this code varies."""
-    bound, restarted = simulator.program.bound, simulator.program.code.loops.values()
-    if simulator.harness.setup.iterations or not untested:
+    bound, restarted = simulator.program.bound, simulator.program.restarts().values()
+    if not untested:
         return None
     edges = {address: successors(each.instruction) for address, each in bound.items()}
     jumps = {address for address, each in bound.items() if each.instruction.flow is Flow.JUMP}
@@ -86,13 +84,13 @@ def without_drift(
         if not (nest := [*_loops_around(address, edges)]):
             continue
         header, body = nest[-1]
-        is_skipped = address in calls or header in _reached(header, edges, body - {address})
-        counts_on = len(nest) > 1 and not any(
-            start <= address < end and not all(start <= at < end for at in nest[-2][1])
-            for start, end in restarted
-        )
+        around = [spans for spans in restarted if holds(spans, address)]
+        if any(_is_outside(body, spans) for spans in around):
+            continue
+        is_skipped = address in calls or header in reached(header, edges, body - {address})
+        counts_on = len(nest) > 1 and not any(_is_outside(nest[-2][1], spans) for spans in around)
         loops += nest if is_skipped or counts_on else ()
-    steady = _steady(simulator, input_class) if loops else set()
+    steady = steadiness(simulator, input_class).steady if loops else set()
 
     def mark(header: int, body: set[int]) -> int:
         """An inner loop may start where the outer one does. Then other code counts the outer iterations."""
@@ -102,24 +100,30 @@ def without_drift(
     return _realigned(simulator, ((mark(header, body), body) for header, body in loops))
 
 
-def _steady(simulator: Simulator, input_class: InputClass) -> set[int]:
-    """The instructions that run equally often in each of some traces."""
-    rows = simulator.harness.draw(input_class.random("iterations"), 0, _COUNTED_TRACES).rows
-    first, *others = (Counter(path_of(simulator, row).addresses.tolist()) for row in rows)
-    return {at for at, count in first.items() if all(each[at] == count for each in others)}
+def _is_outside(loop: set[int], restarted: Sequence[Span]) -> bool:
+    """Whether the loop goes round outside the code, which then counts afresh in each of its iterations."""
+    return not all(holds(restarted, at) for at in loop)
+
+
+def by_visit(simulator: Simulator, rare: Collection[int]) -> Simulator | None:
+    """The opposite, for code that few traces run in any one iteration: it counts through the call."""
+    restarted = simulator.program.restarts().values()
+    within = (at for at in rare if any(holds(spans, at) for spans in restarted))
+    chosen = spans_of(simulator.program.bound[at].instruction for at in within)
+    return simulator.aligned(replace(simulator.harness.setup.alignment, rare=chosen)) if chosen else None
 
 
 def _realigned(simulator: Simulator, loops: Iterable[tuple[int, set[int]]]) -> Simulator | None:
     iterations = {
-        header: range(min(body), max(body) + simulator.program.bound[max(body)].instruction.size)
+        header: (min(body), max(body) + simulator.program.bound[max(body)].instruction.size)
         for header, body in loops
         if max(body) - min(body) < _LONGEST_LOOP
     }
-    harness = replace(simulator.harness, setup=replace(simulator.harness.setup, iterations=iterations))
-    return Simulator(harness, simulator.model, simulator.engine) if iterations else None
+    alignment = replace(simulator.harness.setup.alignment, iterations=iterations)
+    return simulator.aligned(alignment) if iterations else None
 
 
-def _loops_around(address: int, edges: _Edges) -> Iterator[tuple[int, set[int]]]:
+def _loops_around(address: int, edges: Edges) -> Iterator[tuple[int, set[int]]]:
     """The header and the instructions of each, the outermost first."""
     sources: defaultdict[int, set[int]] = defaultdict(set)
     for source, targets in edges.items():
@@ -127,7 +131,7 @@ def _loops_around(address: int, edges: _Edges) -> Iterator[tuple[int, set[int]]]
             sources[target].add(source)
 
     def cycle(allowed: Collection[int]) -> set[int]:
-        return _reached(address, edges, allowed) & _reached(address, sources, allowed)
+        return reached(address, edges, allowed) & reached(address, sources, allowed)
 
     body = cycle(edges)
     while body:
@@ -137,14 +141,3 @@ def _loops_around(address: int, edges: _Edges) -> Iterator[tuple[int, set[int]]]
         header = max(inner, key=lambda entry: len(inner[entry]))
         yield header, body
         body = inner[header]
-
-
-def _reached(start: int, edges: _Edges, allowed: Collection[int]) -> set[int]:
-    """In one step or more."""
-    reached: set[int] = set()
-    waiting = [start] if start in allowed else []
-    while waiting:
-        new = [at for at in edges.get(waiting.pop(), ()) if at in allowed and at not in reached]
-        reached.update(new)
-        waiting += new
-    return reached

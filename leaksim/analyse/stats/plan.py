@@ -30,6 +30,7 @@ class Survey(NamedTuple):
     probes: int
     varying: int
     probe_words: int
+    paths_vary: bool
 
 
 class OrderPlan(NamedTuple):
@@ -60,9 +61,9 @@ def survey(simulator: Simulator, input_class: InputClass) -> Survey:
         summary = worker.tally.summary(1)
         events = (event for bound in simulator.program.bound.values() for event in bound.events)
         words = max((len(event.new) for event in events), default=1)
-        return Survey(
-            worker.tally.instructions / _SURVEY_TRACES, summary["untested"], summary["varying"], words
-        )
+        probes, instructions = summary["untested"], worker.tally.instructions / _SURVEY_TRACES
+        paths_vary = summary["untested_samples"] != probes * _SURVEY_TRACES
+        return Survey(instructions, probes, summary["varying"], words, paths_vary)
 
     return simulator.once(look)
 

@@ -100,7 +100,7 @@ def _pooling(simulator: Simulator, over_calls: bool) -> Simulator:
     setup = simulator.harness.setup
     flat = replace(
         setup,
-        iterations={},
+        alignment=replace(setup.alignment, iterations={}),
         harness={address: _as_jump(instruction) for address, instruction in setup.harness.items()},
         instrument=lambda instruction: _as_jump(setup.instrument(instruction)),
     )

@@ -114,6 +114,7 @@ class _Trial:
             tested_samples=summary["tested_samples"],
             untested_samples=summary["untested_samples"],
             untested_addresses=frozenset(summary["untested_addresses"]),
+            suspects=frozenset(summary["suspects"]),
             threshold=threshold,
             detectable=thresholds.detectable_difference(threshold, summary["standard_error"]),
             peaks=peaks,

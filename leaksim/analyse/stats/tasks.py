@@ -62,6 +62,8 @@ class Outcome:
     tested_samples: int = 0
     untested_samples: int = 0
     untested_addresses: frozenset[int] = frozenset()
+    suspects: frozenset[int] = frozenset()
+    """Those of them that seem to leak once their visits are added up."""
     threshold: float = 0.0
     detectable: float = 0.0
     peaks: StepPeaks | None = None

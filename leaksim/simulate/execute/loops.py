@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 
+from leaksim.simulate.harness.alignment import Span
 from leaksim.target.lift.ir import Flow, Instruction
 
 _LONGEST_LOOP = 4096
@@ -13,11 +14,10 @@ _LONGEST_ENDING = 16
 _MOST_BLOCKS = 256
 
 Block = tuple[Instruction, ...]
-Loop = tuple[int, int]
-"""Its start and end."""
+Edges = Mapping[int, Collection[int]]
 
 
-def loop_left(end: int, before: Instruction, block_at: Callable[[int], Block]) -> Loop | None:
+def loop_left(end: int, before: Instruction, block_at: Callable[[int], Block]) -> Span | None:
     """The loop that `before` closes, if it is left only to `end` or to end the function.
 
     Other loops keep counting their visits. So do those with computed jumps or calls, since they may shuffle.
@@ -31,7 +31,7 @@ def loop_left(end: int, before: Instruction, block_at: Callable[[int], Block]) -
     return None if _is_a_part((start, end), end, exits - {end}, block_at) else (start, end)
 
 
-def loop_entered(entry: Instruction, block_at: Callable[[int], Block]) -> Loop | None:
+def loop_entered(entry: Instruction, block_at: Callable[[int], Block]) -> Span | None:
     """A short loop that `entry` leads into, and whose one way on is to code that lies elsewhere."""
     for start in successors(entry):
         end = _end_of_loop(start, block_at)
@@ -41,11 +41,12 @@ def loop_entered(entry: Instruction, block_at: Callable[[int], Block]) -> Loop |
         endings = {at for at in exits if _ends_function(at, block_at)}
         ways = {_past_jump(at, block_at) if at == end else at for at in exits - endings}
         if len(ways) == 1 and exits != {end} and not _is_a_part((start, end), min(ways), endings, block_at):
-            return start, end
+            # A jump that only some of its ways out pass belongs to the loop.
+            return start, end + block_at(end)[0].size * (end in exits and _past_jump(end, block_at) != end)
     return None
 
 
-def _is_a_part(loop: Loop, way_on: int, endings: set[int], block_at: Callable[[int], Block]) -> bool:
+def _is_a_part(loop: Span, way_on: int, endings: set[int], block_at: Callable[[int], Block]) -> bool:
     """Whether it is that of an outer loop which holds the way out, and `way_on` leads to an inner loop.
 
     Compilers lay loops out so when they rotate or unroll them.
@@ -118,6 +119,17 @@ def successors(instruction: Instruction) -> list[int]:
     goes_on = instruction.condition is not None or instruction.flow in (Flow.NEXT, Flow.CALL)
     following = instruction.address + instruction.size if goes_on else None
     return [address for address in (following, _destination(instruction)) if address is not None]
+
+
+def reached(start: int, edges: Edges, allowed: Collection[int]) -> set[int]:
+    """In one step or more."""
+    found: set[int] = set()
+    waiting = [start] if start in allowed else []
+    while waiting:
+        new = [at for at in edges.get(waiting.pop(), ()) if at in allowed and at not in found]
+        found.update(new)
+        waiting += new
+    return found
 
 
 def _destination(instruction: Instruction) -> int | None:

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import copy
 import threading
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache, partial
 
 from leaksim.base import _native
 from leaksim.base.cores import Family
 from leaksim.simulate.execute.cpu import ports_of
-from leaksim.simulate.execute.loops import Block, Loop, loop_entered, loop_left
+from leaksim.simulate.execute.loops import Block, loop_entered, loop_left
+from leaksim.simulate.harness.alignment import Alignment, Span
 from leaksim.simulate.harness.setup import Setup
 from leaksim.simulate.leak.bind import Binder, Bound
 from leaksim.simulate.leak.model import Model
@@ -31,8 +34,14 @@ class Code:
         self._decoded = cache(partial(_decoded, setup.image, self._lift, self.lock))
         self._blocks: dict[int, tuple[Instruction, ...]] = {}
         self._ending_at: dict[int, Instruction] = {}
-        self.loops: dict[int, Loop] = {}
+        self._loops: dict[int, Span] = {}
         """By the address at which their visits start to count afresh."""
+
+    def aligned(self, alignment: Alignment) -> Code:
+        """The two share all that either lifts."""
+        other = copy.copy(self)
+        other.setup = replace(self.setup, alignment=alignment)
+        return other
 
     def lift(self, address: int, code: bytes, thumb: bool) -> tuple[Instruction, ...]:
         if address in self.setup.harness:
@@ -45,16 +54,11 @@ class Code:
             self._ending_at[last.address + last.size] = last
             left = (loop_left(address, each, self._block_at) for each in self._before(address))
             if loop := next(filter(None, left), None) or loop_entered(last, self._decoded):
-                self.loops[address] = loop
+                self._loops[address] = loop
         return self._blocks[address]
 
-    def restarted_by(self, address: int) -> Loop | None:
-        """The loop whose visits count afresh after this instruction."""
-        if body := self.setup.iterations.get(address):
-            return body.start, body.stop
-        # Inside such a loop, what looks like the end of another may be a block that was moved out of line.
-        is_inside = any(address in body for body in self.setup.iterations.values())
-        return None if is_inside else self.loops.get(address)
+    def restarted_by(self, address: int) -> tuple[Span, ...]:
+        return self.setup.alignment.restarted_by(address, self._loops.get(address))
 
     def decode(self, address: int) -> Instruction | None:
         """The instruction that the file has at an address, whether or not it ever runs."""
@@ -106,6 +110,10 @@ class Program:
                 self.requests[address] = (code, thumb)
                 self._blocks[address] = [self._native(bound, thumb, len(block) > 1) for bound in block]
             return self._blocks[address]
+
+    def restarts(self) -> dict[int, tuple[Span, ...]]:
+        """For the instructions that have run: the code whose visits count afresh after each."""
+        return {address: spans for address in self.bound if (spans := self.code.restarted_by(address))}
 
     def instruction(self, address: int) -> Instruction | None:
         bound = self.bound.get(address)

@@ -22,6 +22,7 @@ from leaksim.simulate.execute.faults import explain_fault
 from leaksim.simulate.execute.host import simd_level
 from leaksim.simulate.execute.program import Bind, Code, Program
 from leaksim.simulate.execute.recording import ExecutedPath, PathSamples, Recording
+from leaksim.simulate.harness.alignment import Alignment
 from leaksim.simulate.harness.harness import Harness
 from leaksim.simulate.harness.inputs import Batch, Group
 from leaksim.simulate.harness.prepare import prepare
@@ -158,6 +159,17 @@ class Simulator:
 
     def under(self, model: Model) -> Simulator:
         return Simulator(self.harness, model, self.engine, like=self)
+
+    def aligned(self, alignment: Alignment) -> Simulator:
+        other = self.under(self.model)
+        other.align(alignment)
+        return other
+
+    def align(self, alignment: Alignment) -> None:
+        """Gives steps other keys. It changes in place, so that its owner can replay later findings."""
+        self.program = Program(self.program.code.aligned(alignment), self.model, self.program.bind)
+        self.harness = replace(self.harness, setup=replace(self.harness.setup, alignment=alignment))
+        self.recover()
 
     def map(
         self, work: Callable[[Worker, _Item], _Result], items: Iterable[_Item], jobs: int

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+from leaksim.simulate.harness.alignment import Alignment
 from leaksim.simulate.harness.assembler import Stream
 from leaksim.target.lift.builder import Builder
 from leaksim.target.lift.ir import Instruction, Kind, OperandRole
@@ -78,8 +79,7 @@ class Setup:
     """The name and start address of each start-up routine. They run before the prologue."""
     settings: tuple[tuple[int, bytes], ...] = ()
     """Bytes by address, which are written again after each of them."""
-    iterations: Mapping[int, range] = field(default_factory=dict)
-    """By header: the loops in which each iteration counts visits afresh, as a call does."""
+    alignment: Alignment = field(default_factory=Alignment)
 
     @property
     def driver(self) -> range:

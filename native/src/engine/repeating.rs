@@ -1,19 +1,19 @@
-//! Fills a tally from a kernel, for as long as the traces keep to its path.
+//! Fills a tally from a kernel, for as long as the traces keep to its ways.
 
 use super::{Engine, Rows};
 use crate::error::Error;
-use crate::lanes::{BLOCK, Job, Kernel, LANES};
-use crate::stats::{Itinerary, Noter, Tally};
+use crate::lanes::{BLOCK, Batch, Harvest, Job, Kernel, LANES, Routes};
+use crate::stats::Tally;
 
 /// For fewer, noting a kernel does not pay.
 const FEWEST_TRACES: usize = 2 * BLOCK;
 
 #[derive(Default)]
 pub struct Repeater {
-    noted: Option<(Kernel, Itinerary)>,
+    noted: Option<(Routes, Kernel)>,
     /// The batches to pass before the next attempt.
     pause: u32,
-    /// The pause after the next failure. It doubles, so that code whose lanes part loses next to nothing.
+    /// The pause after the next failure. It doubles, so that code that suits no kernel loses next to nothing.
     penalty: u32,
 }
 
@@ -45,39 +45,40 @@ impl Engine {
         tally: &mut Tally,
         compare: bool,
     ) -> Result<usize, Error> {
-        if self.repeater.noted.is_none() {
-            self.repeater.noted = self.note(start, data)?;
-        }
-        let mut first = start;
-        if let Some((kernel, itinerary)) = &self.repeater.noted {
-            let (mut totals, mut sums) = (Vec::new(), Vec::<(u64, u64)>::new());
+        let (mut first, limits) = (start, self.recorder.limits().clone());
+        let mut noted = match self.repeater.noted.take() {
+            None => self.note(start, data)?,
+            known => known,
+        };
+        if let Some((routes, kernel)) = &mut noted {
+            let (mut harvest, mut sums) = (Harvest::default(), Vec::<(u64, u64)>::new());
             while first < data.count {
                 let (lanes, compares) = (LANES.min(data.count - first), compare && first == 0);
-                let cancel = &self.recorder.limits().cancel;
-                Job { program: self.recorder.program(), rows: &[], cancel }.check_cancelled()?;
-                self.tape.clear();
-                if compares
-                    && self.recorder.record(self.start, data.input(0), &mut self.tape)? != kernel.steps
-                {
+                self.take_reference(compares.then(|| data.input(0)))?;
+                let (program, slice) = (self.recorder.program(), tally.slice(kernel, compares));
+                Job { program, rows: &[], cancel: &limits.cancel }.check_cancelled()?;
+                let (machine, reference) = (&mut *self.machine, &mut self.reference);
+                let mut batch =
+                    Batch { machine, program, data, rows: (first, lanes), reference, harvest: &mut harvest };
+                if batch.repeat((kernel, &slice), routes, tally, limits.instructions).is_none() {
                     break;
                 }
-                let slice = tally.slice(kernel, itinerary, compares);
-                if !self.machine.repeat((kernel, slice), (first, lanes), &self.tape, data, &mut totals) {
-                    break;
-                }
-                sums.resize(totals.len(), (0, 0));
-                for (sums, &(sum, squares)) in sums.iter_mut().zip(&totals) {
+                tally.add_parted(&harvest);
+                sums.resize(harvest.main.len(), (0, 0));
+                for (sums, &(sum, squares)) in sums.iter_mut().zip(&harvest.main) {
                     *sums = (sums.0 + u64::from(sum), sums.1 + u64::from(squares));
                 }
                 first += lanes;
                 self.log.on_lanes += lanes as u64;
+                self.log.repeated += lanes as u64;
                 self.log.compared += u64::from(compares);
                 self.repeater.penalty = self.repeater.penalty.saturating_sub(1);
             }
             if first > start {
-                tally.add_totals(itinerary, (first - start) as u32, &sums);
+                tally.add_totals(kernel, (first - start) as u32, &sums);
             }
         }
+        self.repeater.noted = noted;
         if first < data.count {
             let pause = self.repeater.penalty;
             self.repeater =
@@ -86,12 +87,13 @@ impl Engine {
         Ok(first)
     }
 
-    fn note(&mut self, first: usize, data: &mut Rows) -> Result<Option<(Kernel, Itinerary)>, Error> {
-        let (rows, mut noter) = (Vec::from_iter(first..data.count.min(first + BLOCK)), Noter::default());
-        self.machine.start_noting();
-        let traffic = self.drive(&rows, true, data, &mut noter);
-        let kernel = self.machine.noted_kernel(noter.catalogue, &self.reference.steps);
-        let is_sound = traffic?.left.is_empty() && self.reference.mismatch.is_none();
-        Ok(kernel.filter(|_| is_sound).map(|kernel| (kernel, noter.itinerary)))
+    fn note(&mut self, first: usize, data: &mut Rows) -> Result<Option<(Routes, Kernel)>, Error> {
+        // That lifts the code, if nothing has yet.
+        self.take_reference(Some(data.input(first)))?;
+        let (rows, limits) = (Vec::from_iter(first..data.count.min(first + BLOCK)), self.recorder.limits());
+        let job = Job { program: self.recorder.program(), rows: &rows, cancel: &limits.cancel };
+        let ends = (self.start, limits.stop);
+        let kernel = self.machine.note_kernel(ends, limits.instructions, &self.blocks, &job, data);
+        Ok(kernel.map(|kernel| (Routes::new(&kernel, job.program), kernel)))
     }
 }

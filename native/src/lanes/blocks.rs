@@ -1,15 +1,19 @@
 //! The basic blocks of the code that has run so far, and where paths through them meet again.
 
-use petgraph::algo::dominators;
+use indexmap::IndexSet;
+use petgraph::algo::dominators::{self, Dominators};
 use petgraph::graphmap::DiGraphMap;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
+use super::forks::Forks;
 use super::traffic::Traffic;
 use crate::path::{Piece, pieces_of_loop};
 use crate::program::{Flow, Instruction, Operand, Program};
 
 /// Stands for the end of every function. Instructions lie at even addresses.
-const EXIT: u32 = 1;
+pub const EXIT: u32 = 1;
+/// Of a loop that a kernel takes as one region.
+const MOST_BLOCKS: usize = 256;
 
 pub struct Block {
     pub instructions: Vec<u32>,
@@ -70,10 +74,11 @@ impl Blocks {
             if instruction.target.is_some() {
                 self.leaders.insert(instruction.following());
             }
-            if let Some((start, end)) = instruction.restarts {
+            for &(start, end) in &instruction.restarts {
                 self.leaders.extend([start, end, instruction.address]);
                 // A header keeps its own count, unlike the instruction after it.
-                self.leaders.extend((instruction.address < end).then(|| instruction.following()));
+                self.leaders
+                    .extend((start..end).contains(&instruction.address).then(|| instruction.following()));
             }
         }
         let made_from = (self.leaders.len(), self.jumps.len(), program.count());
@@ -109,21 +114,39 @@ impl Blocks {
         Some(Block { instructions, restarts, distance: 0 })
     }
 
-    /// The distance is the depth in the tree of post-dominators.
-    fn measure_distances(&mut self, program: &Program) {
+    /// By the number of a block's last instruction: where the ways meet that lanes have taken from there.
+    ///
+    /// A fork in a loop that parts lanes meets only after it, since its arms run again in the later iterations.
+    pub fn meetings(&self, program: &Program, forks: &Forks) -> FxHashMap<u32, u32> {
+        let may_go = |number, holds| forks.has_gone(number, holds);
+        let tree = self.post_dominators(program, may_go);
+        let own = |(&leader, block): (_, &Block)| Some((block.last(), tree.immediate_dominator(leader)?));
+        let mut meetings: FxHashMap<u32, u32> = self.blocks.iter().filter_map(own).collect();
+        for (&leader, block) in self.blocks.iter().filter(|(_, block)| forks.parts_lanes(block.last())) {
+            let Some(meeting) = tree.immediate_dominator(leader) else { continue };
+            let mut inside = IndexSet::<u32, FxBuildHasher>::from_iter([block.last()]);
+            for index in 0..MOST_BLOCKS {
+                let Some(&last) = inside.get_index(index) else { break };
+                let next = successors(program, last, may_go).filter(|&at| at != meeting);
+                inside.extend(next.filter_map(|at| self.blocks.get(&at)).map(Block::last));
+            }
+            for last in inside {
+                let is_before =
+                    |at: &u32| tree.dominators(*at).into_iter().flatten().any(|later| later == meeting);
+                meetings.get_mut(&last).into_iter().filter(|at| is_before(at)).for_each(|at| *at = meeting);
+            }
+        }
+        meetings
+    }
+
+    /// `may_go` tells whether the condition of an instruction can hold, or fail.
+    fn post_dominators(&self, program: &Program, may_go: impl Fn(u32, bool) -> bool) -> Dominators<u32> {
         let mut backwards = DiGraphMap::<u32, (), FxBuildHasher>::default();
         backwards.add_node(EXIT);
         let mut leader_of = FxHashMap::default();
         for (&leader, block) in &self.blocks {
-            let last = &program[block.last()];
-            leader_of.insert(last.address, leader);
-            let taken = match (last.flow, last.target) {
-                (Flow::Jump, Some(Operand::Constant(target))) => Some(target & !1),
-                (Flow::Jump, _) => None,
-                (Flow::Return, _) => Some(EXIT),
-                _ => Some(last.following()),
-            };
-            for next in taken.into_iter().chain(last.condition.map(|_| last.following())) {
+            leader_of.insert(program[block.last()].address, leader);
+            for next in successors(program, block.last(), &may_go) {
                 backwards.add_edge(next, leader, ());
             }
         }
@@ -139,7 +162,12 @@ impl Blocks {
                 backwards.add_edge(EXIT, end, ());
             }
         }
-        let tree = dominators::simple_fast(&backwards, EXIT);
+        dominators::simple_fast(&backwards, EXIT)
+    }
+
+    /// The distance is the depth in the tree of post-dominators.
+    fn measure_distances(&mut self, program: &Program) {
+        let tree = self.post_dominators(program, |_, _| true);
         let mut distances = FxHashMap::<u32, u32>::default();
         for (&leader, block) in &mut self.blocks {
             let chain = tree.dominators(leader).into_iter().flatten();
@@ -150,4 +178,21 @@ impl Blocks {
             block.distance = distances.get(&leader).copied().unwrap_or(u32::MAX);
         }
     }
+}
+
+/// Within its function, and apart from computed jumps.
+fn successors(
+    program: &Program,
+    number: u32,
+    may_go: impl Fn(u32, bool) -> bool,
+) -> impl Iterator<Item = u32> {
+    let last = &program[number];
+    let taken = match (last.flow, last.target) {
+        (Flow::Jump, Some(Operand::Constant(target))) => Some(target & !1),
+        (Flow::Jump, _) => None,
+        (Flow::Return, _) => Some(EXIT),
+        _ => Some(last.following()),
+    };
+    let skipped = last.condition.filter(|_| may_go(number, false)).map(|_| last.following());
+    taken.filter(|_| last.condition.is_none() || may_go(number, true)).into_iter().chain(skipped)
 }

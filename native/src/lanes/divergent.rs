@@ -31,6 +31,24 @@ impl Reference {
         self.tape.clear();
         (self.position, self.mismatch) = ((0, 0), None);
     }
+
+    /// Passes them.
+    pub(super) fn has_next_steps(&mut self, steps: &[u32]) -> bool {
+        let from = self.position.0;
+        self.position.0 += steps.len();
+        self.steps.get(from..self.position.0) == Some(steps)
+    }
+
+    /// Passes it.
+    #[inline(always)]
+    pub(super) fn has_next_word(&mut self, word: u32) -> bool {
+        self.position.1 += 1;
+        self.tape.get(self.position.1 - 1) == Some(&word)
+    }
+
+    pub(super) fn is_at_end(&self) -> bool {
+        self.position.0 == self.steps.len()
+    }
 }
 
 impl Machine {
@@ -65,6 +83,9 @@ impl Machine {
             for (done, &number) in block.instructions.iter().enumerate() {
                 let instruction = &job.program[number];
                 self.compute(instruction, Now(&traffic.clocks, traffic.time + done), job, data);
+                if instruction.condition.is_some() {
+                    self.forks.learn(number, self.running(instruction).count(), self.alive.count());
+                }
                 if instruction.flow == Flow::Trap {
                     self.strays = self.strays | *self.running(instruction);
                 }

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::access::Now;
-use super::kernel::Work;
+use super::forks::Forks;
+use super::kernel::Origins;
 use super::labels::{NOBODY, Writer};
 use super::memory::Memory;
 use super::pool::{Pool, Value};
@@ -17,11 +18,15 @@ use crate::engine::Rows;
 use crate::error::Error;
 use crate::layout::Layout;
 use crate::ops::PureOp;
-use crate::program::{Action, Event, FIRST_TEMP, HARNESS, Instruction, Measure, Program};
+use crate::program::{Action, Event, FIRST_TEMP, HARNESS, Instruction, Measure, Program, Write};
 use crate::timers::Timers;
 
 pub struct Machine {
     pub(super) pool: Pool,
+    /// The rows of a kernel's legs.
+    pub(super) leg_pool: Pool,
+    /// Of a kernel, by the row that stands for them: the writers of a place where those differ between lanes.
+    pub(super) sources: Vec<Origins>,
     pub(super) slots: Vec<Value>,
     pub(super) writers: Vec<Writer>,
     pub(super) memory: Memory,
@@ -40,17 +45,21 @@ pub struct Machine {
     /// Those of them for which the current conditional instruction runs.
     active: Mask,
     /// The lanes that are inside the window.
-    gate: Mask,
+    pub(super) gate: Mask,
     /// Those of them that are alive.
     open: Mask,
     /// Lanes that faulted in the current step.
     pub(super) strays: Mask,
+    /// It outlasts a reset.
+    pub(super) forks: Forks,
 }
 
 impl Machine {
     pub fn new(layout: Arc<Layout>, simd: Simd) -> Box<Self> {
         Box::new(Machine {
             pool: Pool::new(simd),
+            leg_pool: Pool::new(simd),
+            sources: Vec::new(),
             slots: Vec::new(),
             writers: Vec::new(),
             memory: Memory::new(layout),
@@ -65,6 +74,7 @@ impl Machine {
             gate: Mask::EMPTY,
             open: Mask::EMPTY,
             strays: Mask::EMPTY,
+            forks: Forks::default(),
         })
     }
 
@@ -84,6 +94,7 @@ impl Machine {
     pub(super) fn make_room(&mut self, program: &Program) {
         self.slots.resize(FIRST_TEMP + program.most_ops, Value::ZERO);
         self.writers.resize(self.slots.len(), Writer::NONE);
+        self.forks.make_room(program.count());
     }
 
     #[inline(always)]
@@ -100,8 +111,21 @@ impl Machine {
 
     #[inline(always)]
     pub(super) fn compute(&mut self, instruction: &Instruction, now: Now, job: &Job, data: &mut Rows) {
+        self.compute_after(0, instruction, now, job, data);
+    }
+
+    /// So many of its micro-operations are done, and none of those that follow its condition.
+    #[inline(always)]
+    pub(super) fn compute_after(
+        &mut self,
+        done: usize,
+        instruction: &Instruction,
+        now: Now,
+        job: &Job,
+        data: &mut Rows,
+    ) {
         let (mut mask, condition_at) = (self.alive, instruction.ops_before_condition());
-        for index in 0..=instruction.ops.len() {
+        for index in done..=instruction.ops.len() {
             if let Some(condition) = instruction.condition.filter(|_| index == condition_at) {
                 mask = self.pool.differing(value_of(&self.slots, condition), 0, &self.alive);
                 self.active = mask;
@@ -145,10 +169,7 @@ impl Machine {
         let mut agreed = true;
         for write in instruction.writes.iter().filter(|write| write.port.is_some()) {
             for (lane, tape) in tapes.iter().enumerate() {
-                let runs = self.running(instruction).has(lane);
-                let value = self.slots[if runs { write.value } else { write.register }];
-                let result = self.pool.lane(value, lane);
-                self.pool.note(|| Work::Compare(value));
+                let result = self.pool.lane(self.after(instruction, write, lane), lane);
                 let recorded = tape.get(*position).copied().unwrap_or(!result);
                 if recorded != result {
                     agreed = false;
@@ -158,6 +179,12 @@ impl Machine {
             *position += 1;
         }
         agreed || instruction.is_opaque()
+    }
+
+    /// What a lane will have in the register once the instruction is through.
+    #[inline(always)]
+    pub(super) fn after(&self, instruction: &Instruction, write: &Write, lane: usize) -> Value {
+        self.slots[if self.running(instruction).has(lane) { write.value } else { write.register }]
     }
 
     /// Opens or closes the gate, delivers the samples and updates the latches. Returns whether the sink took part.

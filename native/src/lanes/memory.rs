@@ -86,12 +86,21 @@ pub struct Memory {
     cells: Vec<Cell>,
     /// They hold what a narrow store computes on its way.
     partial: [Value; 2],
+    /// While a kernel's region is noted: each cell that is stored to, with the content, held, and writers it had.
+    pub journal: Option<Vec<(usize, Value, [Writer; 4])>>,
 }
 
 impl Memory {
     pub fn new(layout: Arc<Layout>) -> Self {
         let tables = vec![Vec::new(); layout.regions.len()];
-        Memory { tables, layout, contents: Vec::new(), cells: Vec::new(), partial: [Value::ZERO; 2] }
+        Memory {
+            tables,
+            layout,
+            contents: Vec::new(),
+            cells: Vec::new(),
+            partial: [Value::ZERO; 2],
+            journal: None,
+        }
     }
 
     pub fn reset(&mut self) {
@@ -99,7 +108,11 @@ impl Memory {
             self.tables[cell.region][cell.word] = 0;
         }
         self.contents.clear();
-        self.partial = [Value::ZERO; 2];
+        (self.partial, self.journal) = ([Value::ZERO; 2], None);
+    }
+
+    pub fn word(&mut self, cell: usize) -> (&mut Value, &mut [Writer; 4]) {
+        (&mut self.contents[cell], self.cells[cell].writers())
     }
 
     #[inline(always)]
@@ -228,6 +241,11 @@ impl Memory {
         let Some(place) = self.place(address, store.size, true) else { return false };
         let cell = self.cell(place);
         let (old, mut new) = (self.contents[cell], store.value);
+        if let Some(journal) = &mut self.journal {
+            let mut held = Value::ZERO;
+            pool.put(&mut held, old);
+            journal.push((cell, held, self.cells[cell].writers().clone()));
+        }
         let field = place.extract(pool, old, store.size, mask);
         pool.put(replaced, field);
         if store.size < 4 {

@@ -3,6 +3,7 @@
 mod access;
 mod blocks;
 mod divergent;
+mod forks;
 mod kernel;
 mod labels;
 mod machine;
@@ -21,7 +22,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 pub use blocks::Blocks;
 pub use divergent::Reference;
-pub use kernel::{CONSTANTS, Catalogue, Kernel};
+pub use kernel::{Batch, CONSTANTS, Chooser, Harvest, Kernel, Routes, Sampled, Stretch};
 pub use labels::{Labels, NOBODY};
 pub use machine::Machine;
 pub use row::{BLOCK, LANES, Mask, Row, filled, spread, spread_out};

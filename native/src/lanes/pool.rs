@@ -3,14 +3,11 @@
 use std::cell::{Cell, RefCell};
 
 use super::kernel::Work;
-use super::row::{LANES, Mask, Row, filled, spread_out};
+use super::row::{LANES, Mask, Row, filled};
 use super::simd::Simd;
 use super::weights::Change;
 use crate::ops::PureOp;
 use crate::random;
-
-/// Of a kernel. With its probes that takes about 200 MB.
-const MOST_WORK: usize = 3 << 20;
 
 /// In each lane, the XOR of a word and a row. One of the two is zero.
 ///
@@ -85,9 +82,7 @@ impl Pool {
 
     #[cold]
     fn add_note(&self, work: Work) {
-        let mut notes = self.notes.borrow_mut();
-        notes.push(work);
-        self.is_noting.set(notes.len() < MOST_WORK);
+        self.notes.borrow_mut().push(work);
     }
 
     #[inline(always)]
@@ -95,15 +90,29 @@ impl Pool {
         self.is_noting.set(false);
     }
 
-    pub fn take_notes(&mut self) -> Option<Vec<Work>> {
-        let notes = self.notes.take();
-        self.is_noting.take().then_some(notes)
+    pub fn noted(&self) -> usize {
+        self.notes.borrow().len()
     }
 
-    /// Swaps a row's content for another, whoever holds it. The machine needs a reset after that.
+    /// All but so many first ones.
+    pub fn take_notes(&mut self, kept: usize) -> Vec<Work> {
+        if kept == 0 { self.notes.take() } else { self.notes.get_mut().split_off(kept) }
+    }
+
+    pub fn stop_noting(&mut self) {
+        self.spoil_notes();
+        self.notes.take();
+    }
+
+    /// At least so many rows, for a kernel to fill.
+    pub fn make_room(&mut self, rows: usize) {
+        (self.entries.len()..rows).for_each(|_| _ = self.grow());
+    }
+
+    /// Whoever holds the row. The machine needs a reset after a change to it.
     #[inline(always)]
-    pub fn exchange(&mut self, row: u32, content: &mut Box<Row>) {
-        std::mem::swap(&mut self.entries[row as usize].row, content);
+    pub fn content(&mut self, row: u32) -> &mut Box<Row> {
+        &mut self.entries[row as usize].row
     }
 
     #[inline(always)]
@@ -160,17 +169,7 @@ impl Pool {
         let Ok([old, new]) = self.entries.get_disjoint_mut([place.row as usize, value.row as usize]) else {
             unreachable!("a row of one's own is not the value's");
         };
-        let (old, new) = (&mut old.row.0, &new.row.0);
-        self.simd.run(
-            #[inline(always)]
-            || {
-                for (block, bits) in mask.blocks() {
-                    let (kept, taken, chosen) = (old[block], new[block], spread_out(bits));
-                    old[block] =
-                        filled(|lane| kept[lane] ^ (kept[lane] ^ taken[lane] ^ value.word) & chosen[lane]);
-                }
-            },
-        );
+        old.row.blend(&new.row, value.word, mask, self.simd);
     }
 
     /// Gives a place a row that nothing else holds, to be changed.
@@ -250,18 +249,30 @@ impl Pool {
             _ if a.row | b.row | c.row == 0 => Value::same(scalar(op, a.word, b.word, c.word)),
             Add | Or | Xor | Shl | Shr | Ror if b == Value::ZERO => a,
             Select if a.is_scalar() => operands[1 + usize::from(a.word == 0)],
-            _ => {
-                compute(self.simd, op, &mut self.spare, &self.entries, &operands, mask);
-                let fingerprint = if op == Xor {
-                    self.fingerprint(a) ^ self.fingerprint(b)
-                } else {
-                    self.new_fingerprint()
-                };
-                let value = self.keep_spare(fingerprint);
-                self.note(|| Work::Apply { op, out: value.row, operands });
-                value
-            }
+            _ => self.apply_anew(op, operands, mask),
         }
+    }
+
+    /// A row for its number alone.
+    pub fn blank(&mut self) -> Value {
+        self.keep_spare(0)
+    }
+
+    /// The same content in a row of its own, of which nothing is known.
+    pub fn duplicate(&mut self, value: Value, mask: &Mask) -> Value {
+        self.apply_anew(PureOp::Move, [value, Value::ZERO, Value::ZERO], mask)
+    }
+
+    #[inline(always)]
+    fn apply_anew(&mut self, op: PureOp, operands: [Value; 3], mask: &Mask) -> Value {
+        compute(self.simd, op, &mut self.spare, &self.entries, &operands, mask);
+        let fingerprint = match op {
+            PureOp::Xor => self.fingerprint(operands[0]) ^ self.fingerprint(operands[1]),
+            _ => self.new_fingerprint(),
+        };
+        let value = self.keep_spare(fingerprint);
+        self.note(|| Work::Apply { op, out: value.row, operands });
+        value
     }
 
     /// Call it inside `Simd::run`.
@@ -274,6 +285,12 @@ impl Pool {
         out: &mut Row,
     ) {
         compute_blocks(self.simd, op, out, &self.entries, operands, blocks);
+    }
+
+    /// As `compute`, for so many first lanes and one by one.
+    #[inline(always)]
+    pub fn compute_few(&self, op: PureOp, operands: &[Value; 3], lanes: usize, out: &mut Row) {
+        compute_lanes(op, out, &self.entries, operands, 0..lanes);
     }
 
     /// The lanes of `mask` in which the value is not this word.
@@ -320,17 +337,27 @@ fn differing(simd: Simd, row: &Row, word: u32, mask: &Mask) -> Mask {
 fn compute(simd: Simd, op: PureOp, out: &mut Row, entries: &[Entry], operands: &[Value; 3], mask: &Mask) {
     // Random words take 64-bit products, which vectors hardly speed up, and few lanes draw again after a rejection.
     if op == PureOp::Random && mask.count() as usize <= LANES / 4 {
-        let rows = operands.map(|value| (entries[value.row as usize].row.lanes(), value.word));
-        for lane in mask.lanes() {
-            let [a, b, c] = rows.map(|(row, word)| row[lane] ^ word);
-            out.lanes_mut()[lane] = PureOp::Random.apply_one(a, b, c);
-        }
-        return;
+        return compute_lanes(PureOp::Random, out, entries, operands, mask.lanes());
     }
     simd.run(
         #[inline(always)]
         || compute_blocks(simd, op, out, entries, operands, mask.blocks().map(|(block, _)| block)),
     );
+}
+
+#[inline(always)]
+fn compute_lanes(
+    op: PureOp,
+    out: &mut Row,
+    entries: &[Entry],
+    operands: &[Value; 3],
+    lanes: impl Iterator<Item = usize>,
+) {
+    let rows = operands.map(|value| (entries[value.row as usize].row.lanes(), value.word));
+    for lane in lanes {
+        let [a, b, c] = rows.map(|(row, word)| row[lane] ^ word);
+        out.lanes_mut()[lane] = op.apply_one(a, b, c);
+    }
 }
 
 #[inline(always)]

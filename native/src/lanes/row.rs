@@ -2,12 +2,16 @@
 
 use std::ops::{BitAnd, BitOr};
 
+use super::simd::Simd;
+
 pub const LANES: usize = 256;
 /// Work is done in blocks of so many lanes, and a block in which no lane takes part is skipped.
 pub const BLOCK: usize = 32;
 const BLOCKS: usize = LANES / BLOCK;
 
 pub type Block = [u32; BLOCK];
+/// One for each lane.
+pub type Bits = [u32; BLOCKS];
 
 #[derive(Clone)]
 #[repr(C, align(64))]
@@ -24,6 +28,21 @@ impl Row {
     #[inline(always)]
     pub fn lanes_mut(&mut self) -> &mut [u32] {
         self.0.as_flattened_mut()
+    }
+
+    /// The lanes of the mask take the XOR of another row and a word.
+    #[inline(always)]
+    pub fn blend(&mut self, new: &Row, word: u32, mask: &Mask, simd: Simd) {
+        simd.run(
+            #[inline(always)]
+            || {
+                for (block, bits) in mask.blocks() {
+                    let (kept, taken, chosen) = (self.0[block], new.0[block], spread_out(bits));
+                    self.0[block] =
+                        filled(|lane| kept[lane] ^ (kept[lane] ^ taken[lane] ^ word) & chosen[lane]);
+                }
+            },
+        );
     }
 }
 
@@ -65,7 +84,7 @@ pub fn spread_out(bits: u32) -> Block {
 /// A set of lanes.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub struct Mask {
-    bits: [u32; BLOCKS],
+    bits: Bits,
     count: u32,
 }
 
@@ -73,11 +92,13 @@ impl Mask {
     pub const EMPTY: Mask = Mask { bits: [0; BLOCKS], count: 0 };
 
     #[inline(always)]
-    fn from_blocks(bits: impl Fn(usize) -> u32) -> Mask {
-        let bits: [u32; BLOCKS] = std::array::from_fn(bits);
-        Mask { bits, count: bits.iter().map(|bits| bits.count_ones()).sum() }
+    pub fn from_blocks(bits: impl Fn(usize) -> u32) -> Mask {
+        let bits: Bits = std::array::from_fn(bits);
+        let pair = |n: usize| (u64::from(bits[2 * n + 1]) << BLOCK | u64::from(bits[2 * n])).count_ones();
+        Mask { bits, count: (0..BLOCKS / 2).map(pair).sum() }
     }
 
+    #[inline]
     pub fn first_lanes(count: usize) -> Mask {
         Mask::from_blocks(|block| !u32::MAX.unbounded_shl(count.saturating_sub(block * BLOCK) as u32))
     }
@@ -100,6 +121,11 @@ impl Mask {
     #[inline(always)]
     pub fn without(&self, other: &Mask) -> Mask {
         if other.is_empty() { *self } else { Mask::from_blocks(|i| self.bits[i] & !other.bits[i]) }
+    }
+
+    #[inline(always)]
+    pub fn bits(&self) -> Bits {
+        self.bits
     }
 
     #[inline(always)]

@@ -1,6 +1,6 @@
 //! The samples of one event. They are worked out only when a sink asks for them.
 
-use super::kernel::{CONSTANTS, Catalogue, Formula, Work};
+use super::kernel::Formula;
 use super::pool::{Pool, Value};
 use super::row::{Mask, Row, filled};
 use super::simd::Simd;
@@ -45,7 +45,7 @@ impl<'a> Samples<'a> {
     }
 
     #[inline(always)]
-    fn pair(&self, word: usize) -> [Value; 2] {
+    pub(super) fn pair(&self, word: usize) -> [Value; 2] {
         [value_of(self.slots, self.event.new[word]), value_of(self.slots, self.event.old[word])]
     }
 
@@ -96,34 +96,15 @@ impl<'a> Samples<'a> {
         totals
     }
 
-    /// Makes it a sample of the kernel that is being noted, and returns its number. None if there will be no kernel.
-    pub fn note(&self, catalogue: &mut Catalogue) -> Option<u32> {
-        let (Event { measure, words, .. }, sample) = (self.event, CONSTANTS + catalogue.varying);
+    /// None unless it measures the bits that change.
+    pub(super) fn distance(&self) -> Option<Distance> {
         let pairs: [_; WIDEST] = std::array::from_fn(|word| self.pair(word));
-        if matches!(measure, Measure::Plugin(_)) || !self.pool.is_noting() {
-            self.pool.spoil_notes();
-            return None;
-        }
-        let is_weight = matches!(measure, Measure::Weight);
-        if is_weight {
-            let known = match identify(self.pool, &pairs[..*words]) {
-                Distance::Constant(distance) => distance,
-                Distance::Varying(fingerprint) => {
-                    *catalogue.by_fingerprint.entry(fingerprint).or_insert(sample)
-                }
-            };
-            if known != sample {
-                return Some(known);
-            }
-        }
-        catalogue.varying += 1;
-        if is_weight && *words == 1 {
-            self.pool.note(|| Work::Distance { sample, pair: pairs[0] });
-        } else {
-            self.pool.note(|| Work::Measure { sample, formula: catalogue.formulas.len() });
-            catalogue.formulas.push(Formula { measure: measure.clone(), words: *words, pairs });
-        }
-        Some(sample)
+        matches!(self.event.measure, Measure::Weight).then(|| identify(self.pool, &pairs[..self.words()]))
+    }
+
+    pub(super) fn formula(&self) -> Formula {
+        let pairs = std::array::from_fn(|word| self.pair(word));
+        Formula { measure: self.event.measure.clone(), words: self.words(), pairs }
     }
 
     /// It holds for the lanes of the mask.
@@ -159,6 +140,7 @@ impl Formula {
         let change = |word: usize| pool.change(self.pairs[word]);
         let words = [change(0), change(1), change(2), change(3)];
         match (&self.measure, self.words) {
+            (Measure::Weight, 1) => distances(pool.simd, &[words[0]], mask),
             (Measure::Weight, 2) => distances(pool.simd, &[words[0], words[1]], mask),
             (Measure::Weight, _) => distances(pool.simd, &words, mask),
             _ => {
@@ -169,7 +151,8 @@ impl Formula {
     }
 }
 
-enum Distance {
+#[derive(Clone, Copy)]
+pub(super) enum Distance {
     Constant(u32),
     /// With the fingerprint of the bits that change.
     Varying(u64),

@@ -55,6 +55,16 @@ impl Simd {
     }
 }
 
+#[inline(always)]
+pub fn prefetch<T>(_data: &T) {
+    // SAFETY: every x86-64 processor has SSE, and a prefetch changes nothing that a program can see.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T0>(std::ptr::from_ref(_data).cast());
+    }
+}
+
 #[inline(never)]
 fn portable<T>(work: impl FnOnce() -> T) -> T {
     work()

@@ -355,6 +355,11 @@ impl PyEngine {
         })
     }
 
+    /// The traces that kernels have taken. It depends on the jobs, so it is no part of the log.
+    fn repeated(&self, py: Python) -> u64 {
+        py.detach(|| self.lock().log.repeated)
+    }
+
     fn log<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
         let log = py.detach(|| self.lock().log.clone());
         let fields = PyDict::new(py);

@@ -134,7 +134,7 @@ impl PyInstruction {
         emulated: bool,
         resume: Option<u32>,
         is_firmware: bool,
-        restarts: Option<(u32, u32)>,
+        restarts: Vec<(u32, u32)>,
     ) -> PyResult<Self> {
         let mut ops: Vec<_> =
             ops.into_iter().zip(0..).map(|(op, index)| micro_op(op, index)).collect::<PyResult<_>>()?;

@@ -136,6 +136,7 @@ impl PyTally {
         fields.set_item("tested_samples", summary.tested_samples)?;
         fields.set_item("untested_samples", summary.untested_samples)?;
         fields.set_item("untested_addresses", summary.untested_addresses)?;
+        fields.set_item("suspects", summary.suspects)?;
         fields.set_item("varying", summary.varying)?;
         fields.set_item("standard_error", summary.standard_error)?;
         Ok(fields)

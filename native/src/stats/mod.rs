@@ -3,18 +3,18 @@
 mod by_probe;
 mod combinations;
 mod factors;
-mod itinerary;
 mod lane_set;
 mod ledger;
+mod numbering;
 mod numbers;
 mod probes;
+mod rare;
 mod span;
 mod sums;
 mod tally;
 mod transfer;
 
 pub use combinations::Plan;
-pub use itinerary::{Itinerary, Noter};
-pub use probes::{Point, probe_key};
+pub use probes::{Point, outcomes, probe_key};
 pub use sums::{Comparison, Moments};
 pub use tally::{Summary, Tally};

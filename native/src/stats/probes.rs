@@ -72,8 +72,8 @@ pub struct Probes {
     cursor: usize,
     first_place: u32,
     last_extra: usize,
-    /// How many steps the first traces had.
-    usual_steps: usize,
+    /// How many steps and extras the first traces had.
+    usual_size: usize,
     /// The node of the last point.
     last_asked: AtomicUsize,
     /// The last set of keys that was looked in, and for each place its source and the answer. All classes ask alike.
@@ -171,7 +171,10 @@ impl Probes {
             }
         }
         for number in (0..self.extras.len() as u32).map(|index| index | EXTRA) {
-            visit(number, self.moments(number), self.is_decision(number));
+            // A kernel's probes get their numbers before any trace is known to take its path.
+            if self.entry(number).2.iter().any(|sums| sums.count > 0) {
+                visit(number, self.moments(number), self.is_decision(number));
+            }
         }
     }
 
@@ -197,11 +200,6 @@ impl Probes {
     #[inline(always)]
     fn is_decision(&self, number: u32) -> bool {
         self.places[self.entry(number).0 as usize].source == DECISIONS
-    }
-
-    #[inline(always)]
-    pub fn is_sampled(&self, number: u32) -> bool {
-        self.entry(number).2.iter().any(|sums| sums.count > 0)
     }
 
     /// Calls `visit` with each probe's number, and whether it has one of these keys.
@@ -259,24 +257,31 @@ impl Probes {
         Point { step: self.keys[index], address: node.address, event, events, source }
     }
 
-    pub fn clear(&mut self, group: usize) {
-        let all = self.places.iter_mut().map(|place| &mut place.sums).chain(self.extras.values_mut());
-        all.for_each(|sums| sums[group] = Sums::default());
+    fn all_sums(&mut self) -> impl Iterator<Item = &mut [Sums; 2]> {
+        self.places.iter_mut().map(|place| &mut place.sums).chain(self.extras.values_mut())
     }
 
-    /// Forgets every probe. The next traces mostly have the same steps, so those stay until they pile up.
-    pub fn reset(&mut self) {
+    pub fn clear(&mut self, group: usize) {
+        self.all_sums().for_each(|sums| sums[group] = Sums::default());
+    }
+
+    /// Forgets every sum. The next traces mostly have the same probes, so those keep their numbers until they
+    /// pile up. Returns whether they do.
+    pub fn reset(&mut self) -> bool {
+        let size = self.keys.len() + self.extras.len();
+        if self.usual_size == 0 {
+            self.usual_size = size;
+        }
+        if size <= self.usual_size + self.usual_size / 2 {
+            self.all_sums().for_each(|sums| *sums = Default::default());
+            return true;
+        }
+        self.usual_size = 0;
         self.extras.clear();
-        if self.usual_steps == 0 {
-            self.usual_steps = self.keys.len();
-        }
-        if self.keys.len() <= self.usual_steps + self.usual_steps / 4 {
-            return self.places.fill(Place { source: UNUSED, sums: Default::default() });
-        }
-        self.usual_steps = 0;
         self.keys.clear();
         self.nodes.clear();
         self.places.clear();
         self.answers.clear();
+        false
     }
 }

@@ -8,16 +8,19 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::by_probe::ByProbe;
 use super::combinations::{Combinations, Member, Plan};
-use super::itinerary::Numbering;
+use super::numbering::Numbering;
 use super::numbers::Numbers;
 use super::probes::{Point, Probes, outcomes, probe_key};
+use super::rare::RareVisits;
 use super::sums::{Comparison, Gauge, Moments};
 use crate::lanes::{Mask, Samples, Simd, Sink, Step};
 
 /// Below this many samples in a group, nothing is computed from them.
-const FEWEST_SAMPLES: u32 = 16;
+pub(super) const FEWEST_SAMPLES: u32 = 16;
 /// A pilot run must have seen a probe this often before its being constant means anything.
 const PILOT_SAMPLES: u32 = 128;
+/// The |z| that makes a suspect. Chance takes one in 150,000 there, at the cost of a second test.
+const SUSPICIOUS: f64 = 4.5;
 /// For probes that the pilot run did not meet: twice the mean weight of a word.
 const USUAL_CENTRE: i32 = 32;
 
@@ -31,6 +34,8 @@ pub struct Summary {
     pub tested_samples: u64,
     pub untested_samples: u64,
     pub untested_addresses: BTreeSet<u32>,
+    /// Those that differ between the groups once their visits are added up, at the first order.
+    pub suspects: BTreeSet<u32>,
     /// Statistics that are not the same in every trace.
     pub varying: u64,
     /// The largest standard error of a tested difference.
@@ -69,10 +74,12 @@ pub struct Tally {
 
 impl Tally {
     pub fn reset(&mut self) {
-        self.probes.reset();
+        if !self.probes.reset() {
+            self.numbering = Numbering::default();
+        }
         self.until_variation = None;
         (self.spent, self.instructions) = (self.combinations.take().or(self.spent.take()), [0; 2]);
-        (self.retired, self.forgone, self.focus, self.numbering) = Default::default();
+        (self.retired, self.forgone, self.focus, self.numbering.selection) = Default::default();
     }
 
     pub fn clear(&mut self, group: usize) {
@@ -182,17 +189,13 @@ impl Tally {
         self.combinations.as_ref().map_or(1, |combinations| combinations.plan.order)
     }
 
-    /// Those that have a sample. A kernel's probes get their numbers before any trace is known to take its path.
+    /// Those that have a sample.
     pub fn statistics(&self) -> usize {
         if let Some(combinations) = &self.combinations {
             return combinations.ledger.count() as usize;
         }
         let mut count = 0;
-        self.probes.each(|number, moments, is_decision| {
-            let is_sampled =
-                if is_decision { self.probes.is_sampled(number) } else { pooled(moments).count > 0 };
-            count += usize::from(is_sampled);
-        });
+        self.probes.each(|_, moments, _| count += usize::from(pooled(moments).count > 0));
         count
     }
 
@@ -270,6 +273,7 @@ impl Tally {
     pub fn summary(&self, enough: u32) -> Summary {
         let mut summary = Summary { tested_samples: self.forgone.1 as u64, ..Summary::default() };
         let (mut gauge, mut largest, mut listed) = (Gauge::default(), 0.0f64, Numbers::default());
+        let mut rare = RareVisits::default();
         self.each(
             #[inline(always)]
             |number, moments, _| {
@@ -290,20 +294,25 @@ impl Tally {
                             self.combinations.as_ref().map_or(number, |all| all.ledger.last_probe(number));
                         if !listed.has(probe) {
                             listed.put(probe, true);
-                            summary.untested_addresses.insert(self.probes.point(probe).address);
+                            let point = self.probes.point(probe);
+                            summary.untested_addresses.insert(point.address);
+                            if self.combinations.is_none() {
+                                rare.add(&point, moments);
+                            }
                         }
                     }
                 }
                 summary.varying += u64::from(all.varies());
             },
         );
+        summary.suspects = rare.suspects(self, enough, SUSPICIOUS);
         Summary { standard_error: self.forgone.0.max(largest.sqrt()), ..summary }
     }
 }
 
 /// The count of the smaller group.
 #[inline(always)]
-fn fewest([a, b]: [Moments; 2]) -> u32 {
+pub(super) fn fewest([a, b]: [Moments; 2]) -> u32 {
     a.count.min(b.count)
 }
 

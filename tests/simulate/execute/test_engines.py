@@ -212,6 +212,9 @@ REJECTIONS = {
     "left from its middle": f"2: {DRAW}; blo 3f; {DRAW}; bhs 2b; b 3f",
     "with a limit": f"mov r8, #64; 2: {DRAW}; blo 3f; subs r8, #1; bne 2b; bx lr",
     "out of line": f"{DRAW}; blo 3f; b 2f; nop; 2: {DRAW}; blo 3f; b 2b",
+    "with two ways on": f"2: {DRAW}; blo 4f; {DRAW}; bhs 2b; mov r8, r3; b 3f; 4: add r8, r3, #1; b 3f",
+    "inside a branch": f"{DRAW}; blo 3f; mov r8, #9; 2: {DRAW}; bhs 2b; eor r8, r3; b 3f",
+    "unrolled to its limit": f"{f'{DRAW}; blo 3f; ' * 5} mov r8, r3; b 3f",
 }
 
 
@@ -242,3 +245,18 @@ def test_an_outer_loop_that_ends_before_its_rejections_is_not_taken_for_theirs(t
     report = leaksim.run(path, model="hw", traces=16384, jobs=1, budget=0)
     # If each rejection restarted the outer loop, no two traces would have the same steps for long.
     assert report.verdict == "clean" and report.coverage[0].untested < 10 * report.instructions_per_trace
+
+
+@pytest.mark.parametrize("way_on", ["b 3f", "subs r8, #1; b 2b"], ids=["a way out", "a way round"])
+@pytest.mark.parametrize(("other", "lines"), [("r1", {2}), ("r3", set())])
+def test_a_rare_way_of_a_rejection_loop_is_tested_over_all_iterations(tmp_path, way_on, other, lines):
+    # One iteration in 256 comes to line 2: eight traces of a group each time, but most traces at some time.
+    body = [
+        f"ldr r6, =0x40000000; mov r7, #300; 1: nop; 2: {DRAW}; bhs 2b; ldr r3, [r6]; tst r3, #255; bne 3f",
+        f"eor r5, r0, {other}; cmp r3, #0; bmi 2b",
+        f"{way_on}; 3: mov r9, r1; subs r7, #1; bne 1b",
+    ]
+    report = run_lines(
+        tmp_path, body, {"x": INPUTS["x"]}, model="hw", extra='[devices]\n0x40000000 = "random"', traces=65536
+    )
+    assert {line for line, _ in found(report)} == lines

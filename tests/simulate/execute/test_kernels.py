@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from support.forking import DEVICES, forking_program
 from support.running import write_scenario
 
 from leaksim.analyse.stats.classes import input_classes
@@ -28,10 +29,33 @@ PROGRAMS = {
 }
 
 
-def sums(path, engine, components=None):
-    """Of some classes, in which some probes are given up early and the rest are then focused on."""
+DRAW = "ldr r4, [r8]; and r4, #7; cmp r4, #6"
+PARTING = {
+    "a rejection loop": f"2: {DRAW}; bhs 2b",
+    "one that is peeled": f"{DRAW}; blo 3f; 2: mov r5, r0; {DRAW}; bhs 2b; 3:",
+    "one that is unrolled and out of line": f"b 2f; 3: b 4f; 2: {DRAW}; blo 3b; {DRAW}; bhs 2b; b 3b; 4:",
+    "one that rarely rejects": "2: ldr r4, [r8]; uxtb r4, r4; cmp r4, #0; beq 2b",
+    "one that counts its tries": f"mov r5, #3; 2: {DRAW}; blo 3f; subs r5, #1; bne 2b; 3:",
+    "one that may give up": f"mov r5, #64; 2: {DRAW}; blo 3f; subs r5, #1; bne 2b; pop {{pc}}; 3:",
+    "one that swaps registers": f"2: mov r5, r0; mov r0, r1; mov r1, r5; {DRAW}; bhs 2b",
+    "one that calls and spills": f"b 2f; 3: push {{r0}}; {DRAW}; pop {{r5}}; bx lr; 2: bl 3b; bhs 2b",
+    "one that returns": f"b 3f; 2: {DRAW}; it lo; bxlo lr; strb r0, [sp, #-3]; b 2b; 3: bl 2b",
+    "a condition": f"{DRAW}; ite lo; movlo r5, r0; strhs r1, [sp, #-4]; str r2, [sp, #-4]",
+    "a branch in a function": f"b 3f; 2: {DRAW}; blo 4f; mov r5, r0; 4: bx lr; 3: bl 2b",
+}
+
+
+def sums(path, engine, components=None, model=None):
+    return sums_and_share(path, engine, components, model)[0]
+
+
+def sums_and_share(path, engine, components=None, model=None):
+    """Of some classes, in which some probes are given up early and the rest are then focused on.
+
+    The share is that of the traces which kernels took.
+    """
     scenario = resolve(path)
-    simulator = simulator_for(scenario, Options(engine=engine, components=components or {}))
+    simulator = simulator_for(scenario, Options(model=model, engine=engine, components=components or {}))
 
     def work(worker, input_class):
         def exported():
@@ -42,7 +66,7 @@ def sums(path, engine, components=None):
         for numbers in (range(300), range(300, 900)):
             for side, group in enumerate(groups):
                 worker.add(side, group, numbers)
-            counts = tally.statistics, tally.instructions
+            counts = tally.statistics, tally.instructions, tally.summary(100)["tested"]
             tally.retire_below(0.7, 100, 1 / 3)
         screened, hits = exported(), tally.hits(0)
         tally.revive(hits)
@@ -52,7 +76,7 @@ def sums(path, engine, components=None):
 
     found = simulator.map(work, input_classes(scenario, 1)[-5:], 1)
     assert not simulator.log().mismatches
-    return found
+    return found, simulator.once(lambda worker: worker.engine.repeated()) / max(simulator.log().on_lanes, 1)
 
 
 @pytest.mark.parametrize("name", PROGRAMS)
@@ -69,3 +93,22 @@ def test_wide_probes_and_interacting_bits_have_unicorns_sums(tmp_path):
     path = write_scenario(tmp_path, body, INPUTS, "cortex-a8")
     interacting = {"lane-interaction": True}
     assert sums(path, "lanes", interacting) == sums(path, "unicorn", interacting)
+
+
+@pytest.mark.parametrize("name", PARTING)
+def test_a_kernel_takes_lanes_that_part_and_meet_again(tmp_path, monkeypatch, name):
+    loop = f"1: {PARTING[name]}; eor r0, r4; mov r5, r1; subs r7, #1; bne 1b"
+    body = f"push {{lr}}; mov r8, #0x40000000; mov r7, #4; {loop}; pop {{pc}}"
+    path = write_scenario(tmp_path, body, INPUTS, extra=DEVICES)
+    reference = sums(path, "unicorn")
+    for level in _native.simd_levels():
+        monkeypatch.setenv("LEAKSIM_SIMD", level)
+        found, share = sums_and_share(path, "lanes")
+        assert found == reference and share > 0.8, level
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_random_programs_that_fork_have_unicorns_sums(tmp_path, seed):
+    path = write_scenario(tmp_path, forking_program(seed), INPUTS, data=f"table: {TABLE}", extra=DEVICES)
+    model = ("cortex-m4", "maps", "cortex-m0")[seed % 3]
+    assert sums(path, "lanes", model=model) == sums(path, "unicorn", model=model)

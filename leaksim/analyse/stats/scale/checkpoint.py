@@ -32,6 +32,7 @@ from leaksim.simulate.execute.simulator import Simulator, Worker
 
 FORMAT = 3
 _SECONDS_BETWEEN_SAVES = 60.0
+_ADDRESSES = ("untested_addresses", "suspects")
 _LEAKS = ("leaks", "declassified", "doubtful")
 _COUNTS = (
     "traces",
@@ -144,7 +145,7 @@ class Checkpoint:
 
 def _outcome_as_stored(outcome: Outcome) -> tuple[dict[str, object], Arrays]:
     facts: dict[str, object] = {name: getattr(outcome, name) for name in _COUNTS}
-    facts["untested_addresses"] = sorted(outcome.untested_addresses)
+    facts.update((name, sorted(getattr(outcome, name))) for name in _ADDRESSES)
     arrays = {
         f"{kind}.{name}": array for kind in _LEAKS for name, array in asdict(getattr(outcome, kind)).items()
     }
@@ -167,6 +168,7 @@ def _outcome_from(facts: Mapping[str, Any], arrays: Arrays) -> Outcome:
         certain=arrays["certain"],
         keys=arrays["keys"],
         untested_addresses=frozenset(facts["untested_addresses"]),
+        suspects=frozenset(facts["suspects"]),
         peaks=peaks,
         **{name: facts[name] for name in _COUNTS},
     )

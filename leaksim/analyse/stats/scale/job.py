@@ -14,6 +14,7 @@ from leaksim.base.options import EngineName
 from leaksim.base.tomlfile import read_text
 from leaksim.results.engine_log import EngineLog
 from leaksim.simulate.execute.simulator import Simulator, Worker
+from leaksim.simulate.harness.alignment import Alignment
 from leaksim.simulate.harness.prepare import prepare
 from leaksim.simulate.leak.model import Model
 from leaksim.target.load.firmware import Firmware
@@ -36,6 +37,7 @@ class Job:
     """By file name."""
     model: Model
     engine: EngineName
+    alignment: Alignment
     lifted: frozenset[int]
     """The addresses that the sender has lifted already."""
 
@@ -49,6 +51,7 @@ class Job:
             {path.name: read_text(path) for path in harness.python_files},
             simulator.model,
             simulator.engine,
+            harness.setup.alignment,
             frozenset(simulator.program.requests),
         )
 
@@ -83,5 +86,5 @@ def _unpacked(job: Job) -> Simulator:
                     (Path(folder) / name).write_text(text, encoding="utf-8")
                 python = job.scenario.python and Path(folder) / job.scenario.python.name
                 harness = prepare(replace(job.scenario, python=python), job.image)
-            _simulators[job.name] = Simulator(harness, job.model, job.engine)
+            _simulators[job.name] = Simulator(harness, job.model, job.engine).aligned(job.alignment)
         return _simulators[job.name]
