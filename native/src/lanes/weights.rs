@@ -29,7 +29,7 @@ pub fn changed(&(new, old, word): &Change, block: usize, lane: usize) -> u32 {
     new.0[block][lane] ^ old.0[block][lane] ^ word
 }
 
-#[inline]
+#[inline(always)]
 pub fn distances<const WORDS: usize>(simd: Simd, words: &[Change; WORDS], mask: &Mask) -> Totals {
     #[cfg(target_arch = "x86_64")]
     if simd.is_avx2() {

@@ -63,7 +63,7 @@ impl Tally {
         for &(number, place) in self.numbering.selection.iter().flat_map(|selection| &selection.probes) {
             let (place, is_split) = (place as usize / 2, place % 2 == 1);
             let count = if is_split { totals[place + 1].0 as u32 } else { traces };
-            self.probes.sums(number)[self.group].add(count, totals[place]);
+            self.probes.sums(number, self.group).add(count, totals[place]);
         }
     }
 
@@ -77,7 +77,7 @@ impl Tally {
                     Some(totals) => (if count == 0 { totals[1].0 } else { count }, totals[0]),
                     None => (count, (sample * count, sample * sample * count)),
                 };
-            self.probes.sums(number)[self.group].add(count, totals);
+            self.probes.sums(number, self.group).add(count, totals);
         }
     }
 
@@ -85,7 +85,7 @@ impl Tally {
         self.numbering.numbers.reserve(stretch.probes.len());
         for ((visit, probes), &key) in stretch.visits().zip(keys) {
             self.probes.enter_at(key, visit.address, || visit.events as usize);
-            let number = |probe: &Sampled| self.probes.find(probe.event.into(), probe.source).0;
+            let number = |probe: &Sampled| self.probes.find(probe.event.into(), probe.source);
             self.numbering.numbers.extend(stretch.probes[probes].iter().map(number));
         }
     }

@@ -5,6 +5,7 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use indexmap::{IndexMap, IndexSet};
+use itertools::izip;
 use rustc_hash::{FxBuildHasher, FxHashSet};
 
 use super::sums::{Moments, Sums};
@@ -20,12 +21,6 @@ const DECISIONS: u32 = 7;
 const EXTRA: u32 = 1 << 31;
 /// So many nodes are searched first.
 const NEAR: usize = 64;
-
-#[derive(Clone, Copy)]
-struct Place {
-    source: u32,
-    sums: [Sums; 2],
-}
 
 #[derive(Clone, Copy)]
 struct Node {
@@ -62,11 +57,21 @@ pub fn outcomes(target: u32, taken: &Mask, open: &Mask) -> impl Iterator<Item = 
     all.into_iter().filter(|&(_, count)| count > 0)
 }
 
+fn lengthen<T: Clone>(list: &mut Vec<T>, count: usize, item: T) {
+    if list.capacity() - list.len() < count {
+        // Doubling would waste hundreds of megabytes of address space on a long trace.
+        list.reserve_exact(count + 1024 + list.len() / 4);
+    }
+    list.resize(list.len() + count, item);
+}
+
 #[derive(Default)]
 pub struct Probes {
     keys: IndexSet<u64, FxBuildHasher>,
     nodes: Vec<Node>,
-    places: Vec<Place>,
+    /// By place: the source, and the sums of each group. They lie apart since most passes need just one.
+    sources: Vec<u32>,
+    sums: [Vec<Sums>; 2],
     extras: IndexMap<(u32, u32), [Sums; 2], FxBuildHasher>,
     /// The node of the current step.
     cursor: usize,
@@ -100,7 +105,7 @@ impl Probes {
     }
 
     /// As `find`, for a probe that another tally met.
-    pub fn adopt(&mut self, point: &Point) -> (u32, &mut [Sums; 2]) {
+    pub fn adopt(&mut self, point: &Point) -> u32 {
         if self.keys.get_index(self.cursor) != Some(&point.step) {
             self.seek(point.step, point.address, point.events as usize);
         }
@@ -125,24 +130,20 @@ impl Probes {
         let is_new;
         (self.cursor, is_new) = self.keys.insert_full(key);
         if is_new {
-            self.nodes.push(Node { address, first_place: self.places.len() as u32, jumped_to: 0 });
-            let empty = Place { source: UNUSED, sums: Default::default() };
-            if self.places.capacity() - self.places.len() < count {
-                // Doubling would waste hundreds of megabytes of address space on a long trace.
-                self.places.reserve_exact(count + 1024 + self.places.len() / 4);
-            }
-            self.places.resize(self.places.len() + count, empty);
+            self.nodes.push(Node { address, first_place: self.sources.len() as u32, jumped_to: 0 });
+            lengthen(&mut self.sources, count, UNUSED);
+            self.sums.iter_mut().for_each(|sums| lengthen(sums, count, Sums::default()));
         }
     }
 
-    /// The number and the sums of a probe of the current step.
+    /// The number of a probe of the current step.
     #[inline(always)]
-    pub fn find(&mut self, event: usize, source: u32) -> (u32, &mut [Sums; 2]) {
+    pub fn find(&mut self, event: usize, source: u32) -> u32 {
         let number = self.first_place + event as u32;
-        let place = &mut self.places[number as usize];
-        if place.source == source || place.source == UNUSED {
-            place.source = source;
-            return (number, &mut place.sums);
+        let first = &mut self.sources[number as usize];
+        if *first == source || *first == UNUSED {
+            *first = source;
+            return number;
         }
         // These too come mostly in the order in which they were first met.
         self.last_extra += 1;
@@ -151,23 +152,23 @@ impl Probes {
             self.last_extra = entry.index();
             entry.or_default();
         }
-        (self.last_extra as u32 | EXTRA, &mut self.extras[self.last_extra])
+        self.last_extra as u32 | EXTRA
     }
 
     #[inline(always)]
-    pub fn sums(&mut self, number: u32) -> &mut [Sums; 2] {
+    pub fn sums(&mut self, number: u32, group: usize) -> &mut Sums {
         match number & EXTRA {
-            0 => &mut self.places[number as usize].sums,
-            _ => &mut self.extras[(number & !EXTRA) as usize],
+            0 => &mut self.sums[group][number as usize],
+            _ => &mut self.extras[(number & !EXTRA) as usize][group],
         }
     }
 
     /// Calls `visit` with each probe's number and moments, and whether it is the outcome of a decision.
     #[inline(always)]
     pub fn each(&self, mut visit: impl FnMut(u32, [Moments; 2], bool)) {
-        for (place, number) in self.places.iter().zip(0..) {
-            if !matches!(place.source, UNUSED | DECISIONS) {
-                visit(number, [place.sums[0].into(), place.sums[1].into()], false);
+        for (number, &source, &first, &second) in izip!(0.., &self.sources, &self.sums[0], &self.sums[1]) {
+            if !matches!(source, UNUSED | DECISIONS) {
+                visit(number, [first.into(), second.into()], false);
             }
         }
         for number in (0..self.extras.len() as u32).map(|index| index | EXTRA) {
@@ -181,7 +182,7 @@ impl Probes {
     /// Every sum of a group as it is kept, with the counts of decisions before their outcomes.
     pub fn raw(&self, group: usize) -> impl Iterator<Item = (u32, Sums)> {
         let numbers =
-            (0..self.places.len() as u32).chain((0..self.extras.len() as u32).map(|index| index | EXTRA));
+            (0..self.sources.len() as u32).chain((0..self.extras.len() as u32).map(|index| index | EXTRA));
         numbers.map(move |number| (number, self.entry(number).2[group])).filter(|(_, sums)| sums.count > 0)
     }
 
@@ -189,8 +190,8 @@ impl Probes {
     #[inline(always)]
     fn entry(&self, number: u32) -> (u32, u32, [Sums; 2]) {
         if number & EXTRA == 0 {
-            let place = self.places[number as usize];
-            return (number, place.source, place.sums);
+            let place = number as usize;
+            return (number, self.sources[place], [self.sums[0][place], self.sums[1][place]]);
         }
         let (&(place, source), &sums) =
             self.extras.get_index((number & !EXTRA) as usize).expect("a known probe");
@@ -199,7 +200,7 @@ impl Probes {
 
     #[inline(always)]
     fn is_decision(&self, number: u32) -> bool {
-        self.places[self.entry(number).0 as usize].source == DECISIONS
+        self.sources[self.entry(number).0 as usize] == DECISIONS
     }
 
     /// Calls `visit` with each probe's number, and whether it has one of these keys.
@@ -207,9 +208,9 @@ impl Probes {
         if !self.asked.as_ref().is_some_and(|asked| Arc::ptr_eq(asked, set)) {
             (self.asked, self.answers) = (Some(set.clone()), Vec::new());
         }
-        self.answers.resize(self.places.len(), (UNUSED, false));
-        for number in 0..self.places.len() {
-            let source = self.places[number].source;
+        self.answers.resize(self.sources.len(), (UNUSED, false));
+        for number in 0..self.sources.len() {
+            let source = self.sources[number];
             if !matches!(source, UNUSED | DECISIONS) {
                 if self.answers[number].0 != source {
                     self.answers[number] = (source, set.contains(&self.point(number as u32).key()));
@@ -225,12 +226,16 @@ impl Probes {
     #[inline(always)]
     pub fn moments(&self, number: u32) -> [Moments; 2] {
         let (place, _, sums) = self.entry(number);
-        let place = self.places[place as usize];
-        let of = |group: usize| match place.source {
+        let place = place as usize;
+        let of = |group: usize| match self.sources[place] {
             // An outcome is a sample of 1 where it happened, and of 0 wherever another did.
             DECISIONS => {
                 let happened = sums[group].count;
-                Moments { count: place.sums[group].count, sum: happened.into(), squares: happened.into() }
+                Moments {
+                    count: self.sums[group][place].count,
+                    sum: happened.into(),
+                    squares: happened.into(),
+                }
             }
             _ => sums[group].into(),
         };
@@ -252,17 +257,14 @@ impl Probes {
         } - 1;
         self.last_asked.store(index, Relaxed);
         let node = self.nodes[index];
-        let end = self.nodes.get(index + 1).map_or(self.places.len() as u32, |next| next.first_place);
+        let end = self.nodes.get(index + 1).map_or(self.sources.len() as u32, |next| next.first_place);
         let (event, events) = (place - node.first_place, end - node.first_place);
         Point { step: self.keys[index], address: node.address, event, events, source }
     }
 
-    fn all_sums(&mut self) -> impl Iterator<Item = &mut [Sums; 2]> {
-        self.places.iter_mut().map(|place| &mut place.sums).chain(self.extras.values_mut())
-    }
-
     pub fn clear(&mut self, group: usize) {
-        self.all_sums().for_each(|sums| sums[group] = Sums::default());
+        self.sums[group].fill(Sums::default());
+        self.extras.values_mut().for_each(|sums| sums[group] = Sums::default());
     }
 
     /// Forgets every sum. The next traces mostly have the same probes, so those keep their numbers until they
@@ -273,14 +275,15 @@ impl Probes {
             self.usual_size = size;
         }
         if size <= self.usual_size + self.usual_size / 2 {
-            self.all_sums().for_each(|sums| *sums = Default::default());
+            (0..2).for_each(|group| self.clear(group));
             return true;
         }
         self.usual_size = 0;
         self.extras.clear();
         self.keys.clear();
         self.nodes.clear();
-        self.places.clear();
+        self.sources.clear();
+        self.sums.iter_mut().for_each(Vec::clear);
         self.answers.clear();
         false
     }

@@ -166,7 +166,8 @@ impl Tally {
             return;
         }
         self.probes.enter_at(self.key, self.address, || self.decision_event);
-        let sums = &mut self.probes.find(event, source).1[self.group];
+        let probe = self.probes.find(event, source);
+        let sums = self.probes.sums(probe, self.group);
         sums.add(count, totals);
         if Moments::from(*sums).varies() {
             self.visits_left = 0;
@@ -367,10 +368,10 @@ impl Sink for Tally {
         if let Some(batch) = self.until_variation {
             return self.look_for_variation((event, source), samples, mask, batch);
         }
-        let (probe, sums) = self.probes.find(event, source);
+        let probe = self.probes.find(event, source);
         if self.combinations.is_none() {
             if !self.retired.has(probe) {
-                sums[self.group].add(mask.count(), samples.totals(mask));
+                self.probes.sums(probe, self.group).add(mask.count(), samples.totals(mask));
             }
             return;
         }
@@ -389,7 +390,8 @@ impl Sink for Tally {
             return;
         }
         for (outcome, count) in outcomes(target, taken, open) {
-            self.probes.find(self.decision_event, outcome).1[self.group].count += count;
+            let probe = self.probes.find(self.decision_event, outcome);
+            self.probes.sums(probe, self.group).count += count;
         }
     }
 }

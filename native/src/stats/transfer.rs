@@ -59,11 +59,11 @@ impl Tally {
             let points = points.as_chunks().0.iter().map(point_of);
             let Some(combinations) = &mut self.combinations else {
                 for point in points {
-                    let (number, sums) = self.probes.adopt(&point);
+                    let number = self.probes.adopt(&point);
                     if self.retired.has(number) {
                         continue;
                     }
-                    let sums = &mut sums[group];
+                    let sums = self.probes.sums(number, group);
                     (sums.count, sums.sum, sums.squares) =
                         (sums.count + count as u32, sums.sum + sum, sums.squares + low);
                 }
@@ -71,7 +71,7 @@ impl Tally {
             };
             let mut probes = [0; 3];
             for (probe, point) in probes.iter_mut().zip(points) {
-                *probe = self.probes.adopt(&point).0;
+                *probe = self.probes.adopt(&point);
             }
             let squares = u128::from(high) << 64 | u128::from(low);
             combinations.absorb(
