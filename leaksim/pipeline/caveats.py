@@ -42,6 +42,11 @@ class Caveats:
     def untested_addresses(self) -> frozenset[int]:
         return frozenset().union(*(untested.addresses for untested in self._untested.values()))
 
+    @property
+    def untested_probes(self) -> frozenset[int]:
+        """Their addresses. A combination also goes untested where only an earlier point of it is rare."""
+        return self._untested[1].addresses if 1 in self._untested else frozenset()
+
     def cover(self, plan: OrderPlan, outcomes: Sequence[Outcome], traces: int) -> None:
         by_class = [outcomes[first : first + plan.parts] for first in range(0, len(outcomes), plan.parts)]
         untested = max(sum(outcome.untested for outcome in parts) for parts in by_class)
