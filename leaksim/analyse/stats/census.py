@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Collection, Mapping
 from functools import partial
 from typing import NamedTuple
@@ -54,9 +55,10 @@ class Census(NamedTuple):
 
 
 def census(simulator: Simulator, rows: Words, addresses: Collection[int]) -> Census:
-    visits = int(np.isin(path_of(simulator, rows[0]).addresses, [*addresses]).sum())
+    path = path_of(simulator, rows[0]).addresses
+    visits = int(np.isin(path, [*addresses]).sum())
     pieces = np.array_split(rows, min(visits * len(rows) // _STEPS_AT_ONCE + 1, len(rows)))
-    take = partial(_of_each_path, _restarts(simulator, addresses), visits // _MOST_STEPS + 1)
+    take = partial(_of_each_path, _restarts(simulator, addresses, path), visits // _MOST_STEPS + 1)
     parts = [part for some in simulator.map(take, pieces, 1) for part in some]
     first = 0
     for part in parts:
@@ -80,10 +82,13 @@ def _rare(keys: Keys, often: float) -> Flags:
     return KeySet(values[counts <= often]).has(keys)
 
 
-def _restarts(simulator: Simulator, addresses: Collection[int]) -> dict[int, int]:
+def _restarts(simulator: Simulator, addresses: Collection[int], path: Words) -> dict[int, int]:
     """For each address, the one at which its visits start to count afresh, or else `NOBODY`."""
     restarts, corrected = simulator.program.restarts(), simulator.harness.setup.alignment.loops
-    marks = sorted(restarts, key=lambda at: (at not in corrected, sum(b - a for a, b in restarts[at]), at))
+    # A loop may have several ways in, of which one is taken only the first time.
+    runs = Counter(path[np.isin(path, [*restarts])].tolist())
+    sizes = {at: sum(end - start for start, end in spans) for at, spans in restarts.items()}
+    marks = sorted(restarts, key=lambda at: (at not in corrected, sizes[at], -runs[at], at))
     return {
         address: next((at for at in marks if holds(restarts[at], address)), NOBODY)
         for address in sorted(addresses)

@@ -245,6 +245,7 @@ def test_an_outer_loop_that_ends_before_its_rejections_is_not_taken_for_theirs(t
     report = leaksim.run(path, model="hw", traces=16384, jobs=1, budget=0)
     # If each rejection restarted the outer loop, no two traces would have the same steps for long.
     assert report.verdict == "clean" and report.coverage[0].untested < 10 * report.instructions_per_trace
+    assert report.engines.on_lanes < 1.2 * 16384
 
 
 @pytest.mark.parametrize("way_on", ["b 3f", "subs r8, #1; b 2b"], ids=["a way out", "a way round"])
