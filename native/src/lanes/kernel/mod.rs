@@ -6,6 +6,7 @@
 //!
 //! Where lanes part and soon meet again, the kernel has a region: a list for each way from one fork to the next.
 
+mod crossing;
 mod drift;
 mod exploring;
 mod noting;
@@ -17,9 +18,10 @@ mod shape;
 mod slicing;
 mod stretch;
 
+pub use crossing::Chooser;
 pub use origins::Origins;
 pub use routes::Routes;
-pub use running::{Batch, Chooser, Harvest};
+pub use running::{Batch, Harvest};
 pub use stretch::{CONSTANTS, Formula, Sampled, Stretch};
 
 use std::sync::{Arc, OnceLock};
