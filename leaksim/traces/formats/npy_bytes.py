@@ -25,12 +25,8 @@ def write_header(file: IO[bytes], count: int, rows: NDArray[Any]) -> None:
     )
 
 
-def bytes_of(rows: NDArray[Any]) -> memoryview:
-    return np.ascontiguousarray(rows).reshape(-1).view(np.uint8).data
-
-
 def write_rows(file: IO[bytes], rows: NDArray[Any]) -> None:
-    file.write(bytes_of(rows))
+    file.write(np.ascontiguousarray(rows).reshape(-1).view(np.uint8).data)
 
 
 def open_array(file: IO[bytes], size: int, stack: ExitStack) -> Stored | None:
