@@ -13,6 +13,7 @@ from leaksim.results.records import Report
 MAPS = 15
 """Its speed, as a multiple of Unicorn with an empty Python hook."""
 _TURNS = 3
+_SHORT_SECONDS = 12
 _AVX2 = {"LEAKSIM_SIMD": "avx2"}
 _BUNDLED = {
     "chacha20-hardened": (65536, 25),
@@ -56,19 +57,27 @@ def against_the_yardstick(folder: Path, hook: Work) -> Iterator[Row]:
 
 def ratios(folder: Path) -> Iterator[Row]:
     def seconds(*words: object) -> float:
-        return command(*words, "--jobs", 1, **_AVX2).cpu_seconds
+        """A short command counts with its best turn."""
+        turns: list[float] = []
+        while len(turns) < _TURNS and sum(turns) < _SHORT_SECONDS:
+            turns.append(command(*words, "--jobs", 1, **_AVX2).cpu_seconds)
+        return min(turns)
 
-    released = (workloads.lattice(folder, 2, rejects=each, released=True) for each in (True, False))
-    plain = [workloads.lattice(folder, 2, rejects=each) for each in (True, False)]
-    long = [workloads.lattice(folder, 20, rejects=each) for each in (True, False)]
+    def twins(rounds: int, released: bool = False) -> list[Path]:
+        return [workloads.lattice(folder, rounds, rejects=each, released=released) for each in (True, False)]
+
+    hw, second = ("--model", "hw"), ("--order", 2, "--traces", 16384)
     for label, name, scenarios, words in [
-        ("`run`, with explanations", "run", plain, ()),
-        ("`run`, ten times as long", "run", long, ()),
-        ("`run`, with a released output", "run", released, ()),
-        ("`run --order 2`", "run", plain, ("--order", 2, "--traces", 16384)),
-        ("`trace`", "trace", plain, ("-o", folder / "t.npz", "--traces", 4096)),
+        ("`run`, with explanations", "run", twins(2), hw),
+        ("`run`, ten times as long", "run", twins(20), hw),
+        ("`run`, with a released output", "run", twins(2, released=True), hw),
+        ("`run`, under `cortex-m4`", "run", twins(2), ()),
+        ("`run`, under `cortex-m4` and ten times as long", "run", twins(20), ()),
+        ("`run --order 2`", "run", twins(2), (*hw, *second)),
+        ("`run --order 2`, ten times as long", "run", twins(20), (*hw, *second)),
+        ("`trace`", "trace", twins(2), (*hw, "-o", folder / "t.npz", "--traces", 4096)),
     ]:
-        rejecting, straight = (seconds(name, scenario, "--model", "hw", *words) for scenario in scenarios)
+        rejecting, straight = (seconds(name, scenario, *words) for scenario in scenarios)
         yield f"Rejecting one word in five, against none: {label}", f"{rejecting / straight:.1f}x"
     few, many = (seconds("run", workloads.many_secrets(folder, count)) for count in (10, 100))
     yield "100 leaking secrets against 10", f"{many / few:.1f}x"

@@ -10,8 +10,6 @@ pub const BLOCK: usize = 32;
 const BLOCKS: usize = LANES / BLOCK;
 
 pub type Block = [u32; BLOCK];
-/// One for each lane.
-pub type Bits = [u32; BLOCKS];
 
 #[derive(Clone)]
 #[repr(C, align(64))]
@@ -84,7 +82,7 @@ pub fn spread_out(bits: u32) -> Block {
 /// A set of lanes.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub struct Mask {
-    bits: Bits,
+    bits: [u32; BLOCKS],
     count: u32,
 }
 
@@ -93,7 +91,7 @@ impl Mask {
 
     #[inline(always)]
     pub fn from_blocks(bits: impl Fn(usize) -> u32) -> Mask {
-        let bits: Bits = std::array::from_fn(bits);
+        let bits: [u32; BLOCKS] = std::array::from_fn(bits);
         let pair = |n: usize| (u64::from(bits[2 * n + 1]) << BLOCK | u64::from(bits[2 * n])).count_ones();
         Mask { bits, count: (0..BLOCKS / 2).map(pair).sum() }
     }
@@ -121,11 +119,6 @@ impl Mask {
     #[inline(always)]
     pub fn without(&self, other: &Mask) -> Mask {
         if other.is_empty() { *self } else { Mask::from_blocks(|i| self.bits[i] & !other.bits[i]) }
-    }
-
-    #[inline(always)]
-    pub fn bits(&self) -> Bits {
-        self.bits
     }
 
     #[inline(always)]

@@ -4,12 +4,11 @@
 //! leaks, the means of the products differ exactly when the central moments do, whatever those integers are.
 
 use super::factors::Factor;
-use super::lane_set::LaneSet;
 use super::ledger::{Ledger, NO_PROBE, Rank};
 use super::numbers::Numbers;
 use super::span::{Leaving, Span};
 use super::sums::Moments;
-use crate::lanes::{Mask, Samples, Simd, Step};
+use crate::lanes::{LaneSet, Mask, Samples, Simd, Step};
 
 /// A new page of the ledger gets no more room than this, as few of the recent samples may share its lanes.
 const MOST_ROOM: usize = 64;

@@ -3,9 +3,8 @@
 //! Where one of two has few lanes, both are packed to those first. The samples of a detour mostly have the same
 //! lanes, so one packing serves many products.
 
-use super::lane_set::LaneSet;
 use super::sums::Moments;
-use crate::lanes::{BLOCK, LANES, Mask, Row, filled, spread, spread_out};
+use crate::lanes::{BLOCK, LANES, LaneSet, Mask, Row, filled, spread, spread_out};
 
 /// Keeps the sum of 256 squared triple products inside 64 bits. No weight comes near it.
 const LARGEST_CENTRED: i32 = 511;

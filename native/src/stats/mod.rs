@@ -3,7 +3,6 @@
 mod by_probe;
 mod combinations;
 mod factors;
-mod lane_set;
 mod ledger;
 mod numbering;
 mod numbers;

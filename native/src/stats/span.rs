@@ -3,8 +3,7 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use super::lane_set::LaneSet;
-use crate::lanes::{Mask, Step};
+use crate::lanes::{LaneSet, Mask, Step};
 
 /// No trace that is tested at a higher order comes near it, so nothing ever leaves such a span.
 const ENDLESS: usize = 1 << 30;

@@ -1,6 +1,6 @@
-//! A set of lanes that, unlike a `Mask`, does not count them at each change. Spans change many for each step.
+//! A set of lanes that, unlike a `Mask`, does not count them at each change. Spans and kernels change many.
 
-use crate::lanes::{BLOCK, LANES, Mask};
+use super::row::{BLOCK, LANES, Mask};
 
 #[derive(Clone, Copy, Default)]
 pub struct LaneSet([u64; LANES / 64]);
@@ -14,6 +14,11 @@ impl LaneSet {
     #[inline(always)]
     pub fn within(self, other: Self) -> Self {
         LaneSet(std::array::from_fn(|word| self.0[word] & other.0[word]))
+    }
+
+    #[inline(always)]
+    pub fn with(self, other: Self) -> Self {
+        LaneSet(std::array::from_fn(|word| self.0[word] | other.0[word]))
     }
 
     #[inline(always)]
