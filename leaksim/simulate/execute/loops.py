@@ -42,7 +42,8 @@ def loop_entered(entry: Instruction, block_at: Callable[[int], Block]) -> Span |
         ways = {_past_jump(at, block_at) if at == end else at for at in exits - endings}
         if len(ways) == 1 and exits != {end} and not _is_a_part((start, end), min(ways), endings, block_at):
             # A jump that only some of its ways out pass belongs to the loop.
-            return start, end + block_at(end)[0].size * (end in exits and _past_jump(end, block_at) != end)
+            has_jump = end in exits and _past_jump(end, block_at) != end
+            return start, end + block_at(end)[0].size if has_jump else end
     return None
 
 
