@@ -129,6 +129,9 @@ class Tally:
         """Adds what a tally of the same order exported, except to retired statistics, or replaces all."""
 
     def summary(self, enough: int) -> dict[str, Any]: ...
+    def suspects(self, traces: int, bound: float) -> list[int]:
+        """The addresses where |t| is above the bound, over all the visits that only some traces make."""
+
     def hits(self, threshold: float) -> _Words:
         """The numbers of the statistics whose |z| is above the threshold."""
 

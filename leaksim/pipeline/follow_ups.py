@@ -82,7 +82,7 @@ def retest_hidden_copies(first: Examination, report: Report) -> None:
 def retest_realigned(first: Examination, report: Report) -> Simulator | None:
     """A simulator that aligns steps another way, if the run would pass and yet that one finds a leak."""
     simulator, options, untested = first.simulator, first.options, first.caveats.untested_probes
-    if not untested or options.tvla or (report.proof and report.proof.is_complete):
+    if not (untested or first.suspects) or options.tvla or (report.proof and report.proof.is_complete):
         return None
     if simulator.harness.setup.alignment.is_second_opinion:
         return None

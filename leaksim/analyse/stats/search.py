@@ -102,6 +102,7 @@ class _Trial:
         self._worker.verify()
         summary, instructions = tally.summary(thresholds.ENOUGH_SAMPLES), tally.instructions
         threshold = self._threshold(summary["compared"])
+        suspects = tally.suspects(sizes[0], threshold - thresholds.NEAR_MISS) if summary["untested"] else ()
         peaks = peaks_of(tally) if self._search.keeps_peaks else None
         outcome = self._judge(replace(self._task, sizes=sizes), threshold)
         self._search.advance(planned - _SCREENING_WORK * sum(sizes))
@@ -114,7 +115,7 @@ class _Trial:
             tested_samples=summary["tested_samples"],
             untested_samples=summary["untested_samples"],
             untested_addresses=frozenset(summary["untested_addresses"]),
-            suspects=frozenset(summary["suspects"]),
+            suspects=frozenset(suspects),
             threshold=threshold,
             detectable=thresholds.detectable_difference(threshold, summary["standard_error"]),
             peaks=peaks,

@@ -63,7 +63,7 @@ class Outcome:
     untested_samples: int = 0
     untested_addresses: frozenset[int] = frozenset()
     suspects: frozenset[int] = frozenset()
-    """Those of them that seem to leak once their visits are added up."""
+    """The addresses that seem to leak once the visits are added up which only some traces make."""
     threshold: float = 0.0
     detectable: float = 0.0
     peaks: StepPeaks | None = None

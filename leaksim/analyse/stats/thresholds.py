@@ -14,6 +14,8 @@ LIKELY_SECRET = 3.0
 """The |z| that names a secret where none reaches the threshold for that."""
 STRONG = 12.0
 """The |z| of a leak in few traces from which those are also enough to find its secrets."""
+NEAR_MISS = 0.75
+"""Visits that together come so near to the threshold are tested again, counted through the whole call."""
 TVLA_THRESHOLD = 4.5
 
 ENOUGH_SAMPLES = 100

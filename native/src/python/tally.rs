@@ -136,10 +136,13 @@ impl PyTally {
         fields.set_item("tested_samples", summary.tested_samples)?;
         fields.set_item("untested_samples", summary.untested_samples)?;
         fields.set_item("untested_addresses", summary.untested_addresses)?;
-        fields.set_item("suspects", summary.suspects)?;
         fields.set_item("varying", summary.varying)?;
         fields.set_item("standard_error", summary.standard_error)?;
         Ok(fields)
+    }
+
+    fn suspects(&self, py: Python<'_>, traces: u32, bound: f64) -> Vec<u32> {
+        py.detach(|| Vec::from_iter(self.0.suspects(traces, bound)))
     }
 
     fn hits<'py>(&self, py: Python<'py>, threshold: f64) -> Bound<'py, PyArray1<u32>> {

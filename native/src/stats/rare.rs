@@ -1,36 +1,100 @@
-//! Adds up the visits of an instruction that are each too rare to test.
+//! Adds up the visits of some code that only a part of the traces make, as to a loop's way back after a rejection.
 //!
 //! A trace may give several of those samples, so what this shows is only a reason for another test.
 
 use std::collections::BTreeSet;
 
-use rustc_hash::FxHashMap;
+use indexmap::IndexSet;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
+use super::by_probe::ByProbe;
 use super::probes::Point;
-use super::sums::{Comparison, Moments};
+use super::sums::{Comparison, Gauge, Moments};
 use super::tally::{FEWEST_SAMPLES, Tally, fewest};
+use crate::lanes::LANES;
 
-/// By address, event and source.
-#[derive(Default)]
-pub struct RareVisits(FxHashMap<(u32, u32, u32), [Moments; 2]>);
+/// The |z| from which one visit is all but sure to be confirmed, so that the others can add nothing.
+const PLAIN: f64 = 10.0;
 
-impl RareVisits {
-    pub fn add(&mut self, point: &Point, moments: [Moments; 2]) {
-        let sums = self.0.entry((point.address, point.event, point.source)).or_default();
-        *sums = [sums[0] + moments[0], sums[1] + moments[1]];
+/// Wider than `Moments`, since each trace may bring thousands of samples.
+#[derive(Clone, Copy, Default)]
+struct OverVisits {
+    count: u64,
+    sum: i128,
+    squares: u128,
+}
+
+impl OverVisits {
+    fn add(&mut self, moments: Moments) {
+        self.count += u64::from(moments.count);
+        self.sum += i128::from(moments.sum);
+        self.squares += moments.squares;
     }
 
-    /// The addresses at which |z| is above the bound, and no visit has `enough` samples.
-    pub fn suspects(mut self, tally: &Tally, enough: u32, bound: f64) -> BTreeSet<u32> {
-        self.0.retain(|_, sums| fewest(*sums) >= FEWEST_SAMPLES && Comparison::of(*sums).is_beyond(bound));
-        if !self.0.is_empty() {
-            tally.each(|number, moments, _| {
-                if fewest(moments) >= enough {
-                    let Point { address, event, source, .. } = tally.probes.point(number);
-                    self.0.remove(&(address, event, source));
+    /// The mean, and the variance that it has if all the samples of a trace are the same.
+    fn estimate(self, traces: u32) -> (f64, f64) {
+        let count = self.count as f64;
+        let mean = self.sum as f64 / count;
+        let variance = (self.squares as f64 / count - mean * mean).max(0.0);
+        (mean, variance * (1.0 / count + 1.0 / f64::from(traces)))
+    }
+}
+
+fn differ(groups: [OverVisits; 2], traces: u32, bound: f64) -> bool {
+    let [first, second] = groups.map(|group| group.estimate(traces));
+    groups.iter().all(|group| group.count >= FEWEST_SAMPLES.into())
+        && (first.0 - second.0).abs() > bound * (first.1 + second.1).sqrt()
+}
+
+/// Numbers what the visits of a probe have in common: its address, event and source.
+#[derive(Default)]
+struct Codes {
+    all: IndexSet<(u32, u32, u32), FxBuildHasher>,
+    of_probes: ByProbe<Option<u32>>,
+}
+
+impl Codes {
+    /// One for each point of a statistic.
+    fn of(&mut self, tally: &Tally, number: u32) -> [Option<u32>; 3] {
+        let mut code = |probe: u32| {
+            let Point { address, event, source, .. } = tally.probes.point(probe);
+            self.all.insert_full((address, event, source)).0 as u32
+        };
+        let Some(combinations) = &tally.combinations else { return [Some(code(number)), None, None] };
+        let mut probes = combinations.ledger.probes(number);
+        [(); 3]
+            .map(|_| probes.next().map(|probe| *self.of_probes.at(probe).get_or_insert_with(|| code(probe))))
+    }
+}
+
+impl Tally {
+    /// The addresses of all points of what is then beyond the bound. `traces` are those of the first group.
+    pub fn suspects(&self, traces: u32, bound: f64) -> BTreeSet<u32> {
+        let (mut codes, mut sums) = (Codes::default(), FxHashMap::<_, [OverVisits; 2]>::default());
+        self.each(
+            #[inline(always)]
+            |number, moments, _| {
+                // Statistics are given up after whole batches.
+                let count = moments[0].count;
+                let is_in_all = count >= traces || count % LANES as u32 == 0 && self.retired.has(number);
+                if !is_in_all && count | moments[1].count != 0 {
+                    let groups = sums.entry(codes.of(self, number)).or_default();
+                    groups.iter_mut().zip(moments).for_each(|(group, moments)| group.add(moments));
+                }
+            },
+        );
+        sums.retain(|_, groups| differ(*groups, traces, bound));
+        if !sums.is_empty() {
+            let mut gauge = Gauge::default();
+            self.each(|number, moments, _| {
+                let is_plain = fewest(moments) >= FEWEST_SAMPLES
+                    && !gauge.is_below(moments, PLAIN)
+                    && Comparison::of(moments).is_beyond(PLAIN);
+                if is_plain {
+                    sums.remove(&codes.of(self, number));
                 }
             });
         }
-        self.0.into_keys().map(|(address, ..)| address).collect()
+        sums.into_keys().flatten().flatten().map(|code| codes.all[code as usize].0).collect()
     }
 }

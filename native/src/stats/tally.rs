@@ -11,7 +11,6 @@ use super::combinations::{Combinations, Member, Plan};
 use super::numbering::Numbering;
 use super::numbers::Numbers;
 use super::probes::{Point, Probes, outcomes, probe_key};
-use super::rare::RareVisits;
 use super::sums::{Comparison, Gauge, Moments};
 use crate::lanes::{Mask, Samples, Simd, Sink, Step};
 
@@ -19,8 +18,6 @@ use crate::lanes::{Mask, Samples, Simd, Sink, Step};
 pub(super) const FEWEST_SAMPLES: u32 = 16;
 /// A pilot run must have seen a probe this often before its being constant means anything.
 const PILOT_SAMPLES: u32 = 128;
-/// The |z| that makes a suspect. Chance takes one in 150,000 there, at the cost of a second test.
-const SUSPICIOUS: f64 = 4.5;
 /// For probes that the pilot run did not meet: twice the mean weight of a word.
 const USUAL_CENTRE: i32 = 32;
 
@@ -34,8 +31,6 @@ pub struct Summary {
     pub tested_samples: u64,
     pub untested_samples: u64,
     pub untested_addresses: BTreeSet<u32>,
-    /// Those that differ between the groups once their visits are added up, at the first order.
-    pub suspects: BTreeSet<u32>,
     /// Statistics that are not the same in every trace.
     pub varying: u64,
     /// The largest standard error of a tested difference.
@@ -274,7 +269,6 @@ impl Tally {
     pub fn summary(&self, enough: u32) -> Summary {
         let mut summary = Summary { tested_samples: self.forgone.1 as u64, ..Summary::default() };
         let (mut gauge, mut largest, mut listed) = (Gauge::default(), 0.0f64, Numbers::default());
-        let mut rare = RareVisits::default();
         self.each(
             #[inline(always)]
             |number, moments, _| {
@@ -295,18 +289,13 @@ impl Tally {
                             self.combinations.as_ref().map_or(number, |all| all.ledger.last_probe(number));
                         if !listed.has(probe) {
                             listed.put(probe, true);
-                            let point = self.probes.point(probe);
-                            summary.untested_addresses.insert(point.address);
-                            if self.combinations.is_none() {
-                                rare.add(&point, moments);
-                            }
+                            summary.untested_addresses.insert(self.probes.point(probe).address);
                         }
                     }
                 }
                 summary.varying += u64::from(all.varies());
             },
         );
-        summary.suspects = rare.suspects(self, enough, SUSPICIOUS);
         Summary { standard_error: self.forgone.0.max(largest.sqrt()), ..summary }
     }
 }

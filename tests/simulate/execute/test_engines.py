@@ -261,3 +261,31 @@ def test_a_rare_way_of_a_rejection_loop_is_tested_over_all_iterations(tmp_path, 
         tmp_path, body, {"x": INPUTS["x"]}, model="hw", extra='[devices]\n0x40000000 = "random"', traces=65536
     )
     assert {line for line, _ in found(report)} == lines
+
+
+@pytest.mark.parametrize(
+    ("rejected", "retry", "options"),
+    [
+        (16, "ldr r5, [r6]; bic r5, #3; eor r5, r0; eor r5, {}", {"traces": 65536}),
+        (2, "eor r5, r4, r0; eor r3, r4, {}", {"traces": 65536, "order": 2, "span": 4}),
+    ],
+    ids=["a weak leak that each iteration tests", "a leak of the second order"],
+)
+@pytest.mark.parametrize(("other", "lines"), [("r1", {2}), ("r6", set())])
+def test_a_way_back_is_tested_over_all_iterations(tmp_path, rejected, retry, options, other, lines):
+    draw = f"ldr r4, [r6]; cmp r4, #{rejected << 24}"
+    body = [
+        f"ldr r6, =0x40000000; mov r7, #12; 1: {draw}; bhs 3f",
+        f"2: {retry.format(other)}",
+        f"{draw}; blo 2b; 3: subs r7, #1; bne 1b; .rept 4; nop; .endr; mov r9, r1",
+    ]
+    devices = '[devices]\n0x40000000 = "random"'
+    report = run_lines(tmp_path, body, {"x": INPUTS["x"]}, model="hw", extra=devices, **options)
+    assert {line for line, _ in found(report)} == lines
+
+
+def test_a_loop_may_end_where_the_code_does(tmp_path):
+    loop = f"2: mov r5, r0; {DRAW}; blo 3f; b 2b"
+    body = f"mov r6, #0x40000000; b 1f; .text 1; 1: {DRAW}; blo 3f; {loop}; .text 0; 3: mov r9, r1"
+    devices = '[devices]\n0x40000000 = "random"'
+    assert run_lines(tmp_path, body, {"x": INPUTS["x"]}, model="hw", extra=devices).verdict == "clean"
