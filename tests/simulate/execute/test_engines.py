@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support.running import found, run_lines, write_scenario
+from support.running import found, run_lines, scenario_text, write_scenario
 
 import leaksim
 from leaksim.analyse.stats.classes import input_classes
@@ -285,7 +285,9 @@ def test_a_way_back_is_tested_over_all_iterations(tmp_path, rejected, retry, opt
 
 
 def test_a_loop_may_end_where_the_code_does(tmp_path):
-    loop = f"2: mov r5, r0; {DRAW}; blo 3f; b 2b"
-    body = f"mov r6, #0x40000000; b 1f; .text 1; 1: {DRAW}; blo 3f; {loop}; .text 0; 3: mov r9, r1"
-    devices = '[devices]\n0x40000000 = "random"'
-    assert run_lines(tmp_path, body, {"x": INPUTS["x"]}, model="hw", extra=devices).verdict == "clean"
+    start = ".syntax unified; .thumb; .globl f; .thumb_func; f: mov r6, #0x40000000; mov r5, r0"
+    loop = f"{DRAW}; blo 3b; 2: {DRAW}; blo 3b; b 2b"
+    (tmp_path / "f.s").write_text(f"{start}; b 1f; 3: mov r9, r1; bx lr; 1: {loop}\n")
+    extra = 'build = { sources = ["f.s"], core = "cortex-m4" }\ndevices = { 0x40000000 = "random" }'
+    (tmp_path / "f.toml").write_text(scenario_text({"x": INPUTS["x"]}, extra))
+    assert leaksim.run(tmp_path / "f.toml", model="hw", jobs=1).verdict == "clean"
