@@ -13,7 +13,7 @@ from leaksim.analyse.stats.plan import Survey, plan_orders, survey
 from leaksim.analyse.stats.scale.cluster import connected
 from leaksim.analyse.stats.steadiness import corrected_loops
 from leaksim.base.options import OnProgress, Options, Progress
-from leaksim.pipeline.assessor import Assessor, Judge
+from leaksim.pipeline.assessor import Judge
 from leaksim.pipeline.examination import Examination
 from leaksim.pipeline.follow_ups import (
     retest_behind_decisions,
@@ -52,9 +52,9 @@ def analyse(
     if realigned := realigned or retest_realigned(first, report):
         simulator.align(realigned.harness.setup.alignment)
         return analyse(simulator, replace(options, cluster=None, checkpoint=None), progress, judge)
+    assessor = first.assessor
     # The prover's tables take memory that the explanation needs.
     del first
-    assessor = Assessor(simulator, classes, judge)
     with keeping_findings(report, assessor.judged_without_traces):
         if progress:
             progress(Progress("explaining", 0))

@@ -20,9 +20,14 @@ class Assessor:
     def __init__(self, simulator: Simulator, classes: Sequence[InputClass], judge: Judge | None) -> None:
         self._simulator, self._classes, self.judge = simulator, classes, judge
         self._last: tuple[frozenset[object], Inquiry] | None = None
+        self._measured: tuple[Sequence[Finding], Sequence[Finding]] = (), ()
 
     def judged(self, report: Report) -> Report:
-        findings = measured(anchored(report.findings, self._simulator.program), self._simulator)
+        # The second tests ask whether the run would pass, mostly of the findings that it ends with.
+        if self._measured[0] != report.findings:
+            placed = anchored(report.findings, self._simulator.program)
+            self._measured = report.findings, measured(placed, self._simulator)
+        findings = self._measured[1]
         if findings and any(waiver.cause for waiver in self._simulator.harness.scenario.waivers):
             findings = self._inquiry(findings).with_causes(findings)
         return self._with(report, findings)

@@ -7,19 +7,22 @@ steady code that leads to it, and so do its ways back to steady code.
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from leaksim.analyse.stats.classes import InputClass
+from leaksim.base.arrays import Words
 from leaksim.simulate.execute.loops import reached, successors
 from leaksim.simulate.execute.program import Code
-from leaksim.simulate.execute.replay import path_of
-from leaksim.simulate.execute.simulator import Simulator
+from leaksim.simulate.execute.simulator import Simulator, Worker
 from leaksim.simulate.harness.alignment import Span, holds, spans_of
+from leaksim.simulate.harness.inputs import Batch
 from leaksim.target.lift.ir import Flow, Instruction
 
 _COUNTED_TRACES = 8
+_STEPS_AT_ONCE = 24_000_000
 _FEWEST_COPIES = 3
 _LARGEST_DETOUR = 512
 """In instructions."""
@@ -33,8 +36,17 @@ class Steadiness(NamedTuple):
 def steadiness(simulator: Simulator, input_class: InputClass) -> Steadiness:
     """Of the instructions that some traces run."""
     rows = simulator.harness.draw(input_class.random("iterations"), 0, _COUNTED_TRACES).rows
-    counted = (np.unique(path_of(simulator, row).addresses, return_counts=True) for row in rows)
-    each = [set(zip(addresses.tolist(), counts.tolist(), strict=True)) for addresses, counts in counted]
+    each: list[set[tuple[int, int]]] = []
+
+    def count(worker: Worker, some: Words) -> int:
+        paths = [run.addresses for run in worker.record(Batch(some, {}, {}, {}), only=()).runs]
+        for addresses, counts in (np.unique(path, return_counts=True) for path in paths):
+            each.append(set(zip(addresses.tolist(), counts.tolist(), strict=True)))
+        return len(paths[0])
+
+    steps = simulator.once(partial(count, some=rows[:1]))
+    pieces = min(steps * len(rows) // _STEPS_AT_ONCE + 1, len(rows) - 1)
+    simulator.map(count, np.array_split(rows[1:], pieces), 1)
     steady = {address for address, _ in set.intersection(*each)}
     return Steadiness(steady, {address for address, _ in set.union(*each)} - steady)
 
