@@ -286,8 +286,8 @@ def test_a_way_back_is_tested_over_all_iterations(tmp_path, rejected, retry, opt
 
 def test_a_loop_may_end_where_the_code_does(tmp_path):
     start = ".syntax unified; .thumb; .globl f; .thumb_func; f: mov r6, #0x40000000; mov r5, r0"
-    loop = f"{DRAW}; blo 3b; 2: {DRAW}; blo 3b; b 2b"
-    (tmp_path / "f.s").write_text(f"{start}; b 1f; 3: mov r9, r1; bx lr; 1: {loop}\n")
+    loop = f"3: subs r7, #1; bne 1f; mov r9, r1; bx lr; 1: {DRAW}; blo 3b; 2: {DRAW}; blo 3b; b 2b"
+    (tmp_path / "f.s").write_text(f"{start}; mov r7, #3; {loop}\n")
     extra = 'build = { sources = ["f.s"], core = "cortex-m4" }\ndevices = { 0x40000000 = "random" }'
     (tmp_path / "f.toml").write_text(scenario_text({"x": INPUTS["x"]}, extra))
     assert leaksim.run(tmp_path / "f.toml", model="hw", jobs=1).verdict == "clean"
