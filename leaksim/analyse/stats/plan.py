@@ -44,6 +44,7 @@ class OrderPlan(NamedTuple):
     job_bytes: int
     instructions: float
     """Per trace."""
+    paths_vary: bool
 
     @property
     def reach(self) -> int:
@@ -75,7 +76,7 @@ def plan_orders(seen: Survey, highest: int, span: int | None) -> list[OrderPlan]
 def plan_order(seen: Survey, order: int, span: int | None) -> OrderPlan:
     base_bytes = int(seen.probes * _PROBE_BYTES + seen.instructions * _STEP_BYTES) + 1
     if order == 1:
-        return OrderPlan(1, None, seen.probes, 1, base_bytes, seen.instructions)
+        return OrderPlan(1, None, seen.probes, 1, base_bytes, seen.instructions, seen.paths_vary)
     if span is None and seen.instructions > _SHORT_TRACE[order]:
         span = DEFAULT_SPAN
     statistics = math.comb(seen.varying + order - 1, order)
@@ -89,4 +90,4 @@ def plan_order(seen: Survey, order: int, span: int | None) -> OrderPlan:
             "Narrow --span or the scenario's window, or use a model with fewer components."
         )
     job_bytes = base_bytes + statistics * _COMBINATION_BYTES // parts
-    return OrderPlan(order, span, statistics, parts, job_bytes, seen.instructions)
+    return OrderPlan(order, span, statistics, parts, job_bytes, seen.instructions, seen.paths_vary)

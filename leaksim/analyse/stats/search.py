@@ -102,7 +102,8 @@ class _Trial:
         self._worker.verify()
         summary, instructions = tally.summary(thresholds.ENOUGH_SAMPLES), tally.instructions
         threshold = self._threshold(summary["compared"])
-        suspects = tally.suspects(sizes[0], threshold - thresholds.NEAR_MISS) if summary["untested"] else ()
+        paths_vary = self._plan.paths_vary or summary["untested"]
+        suspects = tally.suspects(sizes[0], threshold - thresholds.NEAR_MISS) if paths_vary else ()
         peaks = peaks_of(tally) if self._search.keeps_peaks else None
         outcome = self._judge(replace(self._task, sizes=sizes), threshold)
         self._search.advance(planned - _SCREENING_WORK * sum(sizes))

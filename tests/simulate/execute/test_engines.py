@@ -284,6 +284,15 @@ def test_a_way_back_is_tested_over_all_iterations(tmp_path, rejected, retry, opt
     assert {line for line, _ in found(report)} == lines
 
 
+def test_a_way_is_tested_over_all_iterations_though_each_has_enough_samples(tmp_path):
+    tries = "ldr r4, [r6]; cmp r4, #0; bmi 3f; " * 3
+    leak = "ldr r5, [r6]; bic r5, #1; eor r5, r0; eor r5, r1"
+    body = [f"ldr r6, =0x40000000; mov r7, #16; 1: {tries}", leak, "3: subs r7, #1; bne 1b"]
+    devices = '[devices]\n0x40000000 = "random"'
+    report = run_lines(tmp_path, body, {"x": INPUTS["x"]}, model="hw", extra=devices, traces=65536)
+    assert {line for line, _ in found(report)} == {2}
+
+
 def test_a_loop_may_end_where_the_code_does(tmp_path):
     start = ".syntax unified; .thumb; .globl f; .thumb_func; f: mov r6, #0x40000000; mov r5, r0"
     loop = f"3: subs r7, #1; bne 1f; mov r9, r1; bx lr; 1: {DRAW}; blo 3b; 2: {DRAW}; blo 3b; b 2b"
