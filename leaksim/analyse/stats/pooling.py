@@ -75,6 +75,8 @@ def pool(
         split = split[frequencies(split[:, [ADDRESS, POOLED, EVENT]]) >= pilot.most]
         over_calls |= bool((frequencies(rare_steps[:, [ADDRESS, POOLED, EVENT]]) >= pilot.most).any())
         strays = seen.fields(seen.effects >= 0)
+        # A visit may vary and still be the same step, where visits count afresh.
+        strays = strays[frequencies(strays[:, [STEP, EVENT]]) < pilot.most]
         strays = strays[frequencies(strays[:, [ADDRESS, VISIT, EVENT]]) <= often]
         strays = strays[frequencies(strays[:, [ADDRESS, EFFECT, EVENT]]) >= pilot.most]
         for probe in (Probe(*fields) for fields in strays[:, STEP:].tolist()):
