@@ -1,6 +1,7 @@
 //! The basic blocks of the code that has run so far, and where paths through them meet again.
 
 use indexmap::IndexSet;
+use petgraph::Direction::Incoming;
 use petgraph::algo::dominators::{self, Dominators};
 use petgraph::graphmap::DiGraphMap;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
@@ -14,6 +15,9 @@ use crate::program::{Flow, Instruction, Operand, Program};
 pub const EXIT: u32 = 1;
 /// Of a loop that a kernel takes as one region.
 const MOST_BLOCKS: usize = 256;
+
+/// From each block to those that lead to it.
+type Backwards = DiGraphMap<u32, (), FxBuildHasher>;
 
 pub struct Block {
     pub instructions: Vec<u32>,
@@ -141,7 +145,7 @@ impl Blocks {
 
     /// `may_go` tells whether the condition of an instruction can hold, or fail.
     fn post_dominators(&self, program: &Program, may_go: impl Fn(u32, bool) -> bool) -> Dominators<u32> {
-        let mut backwards = DiGraphMap::<u32, (), FxBuildHasher>::default();
+        let mut backwards = Backwards::default();
         backwards.add_node(EXIT);
         let mut leader_of = FxHashMap::default();
         for (&leader, block) in &self.blocks {
@@ -152,6 +156,9 @@ impl Blocks {
         }
         for (from, to) in &self.jumps {
             backwards.extend(leader_of.get(from).map(|&leader| (*to, leader)));
+        }
+        for (&leader, block) in self.blocks.iter().filter(|(_, block)| !block.restarts.is_empty()) {
+            move_exits(&mut backwards, leader, &program[block.instructions[0]].restarts);
         }
         // Code that never ran is not taken for a way out, unless there is no other: the harness ends so.
         let returning = dominators::simple_fast(&backwards, EXIT);
@@ -177,6 +184,32 @@ impl Blocks {
             }
             block.distance = distances.get(&leader).copied().unwrap_or(u32::MAX);
         }
+    }
+}
+
+/// In `while (i < n) if (accepted()) i++` the outer loop is left from inside the rejection loop, though never after
+/// a rejection. With that exit moved to the `latch`, which restarts the loop, lanes wait for each other on acceptance.
+fn move_exits(backwards: &mut Backwards, latch: u32, spans: &[(u32, u32)]) {
+    let is_inside = |at: u32| spans.iter().any(|&(start, end)| (start..end).contains(&at));
+    if is_inside(latch) || !backwards.neighbors_directed(latch, Incoming).any(is_inside) {
+        return;
+    }
+    let mut accepted = IndexSet::<u32, FxBuildHasher>::from_iter([latch]);
+    for index in 0.. {
+        let Some(&at) = accepted.get_index(index) else { break };
+        // It is no latch if the function's start leads to it without the loop.
+        if index == MOST_BLOCKS || backwards.neighbors(at).next().is_none() {
+            return;
+        }
+        accepted.extend(backwards.neighbors(at).filter(|&before| !is_inside(before)));
+    }
+    let exits: Vec<(u32, u32)> = (spans.iter().flat_map(|&(start, end)| (start..end).step_by(2)))
+        .flat_map(|from| backwards.neighbors_directed(from, Incoming).map(move |to| (from, to)))
+        .filter(|(_, to)| !is_inside(*to) && !accepted.contains(to))
+        .collect();
+    for (from, to) in exits {
+        backwards.remove_edge(to, from);
+        backwards.add_edge(to, latch, ());
     }
 }
 

@@ -6,9 +6,11 @@ from support.forking import DEVICES, forking_program
 from support.running import write_scenario
 
 from leaksim.analyse.stats.classes import input_classes
+from leaksim.analyse.stats.steadiness import corrected_loops
 from leaksim.base import _native
 from leaksim.base.options import Options
 from leaksim.simulate.execute.simulator import simulator_for
+from leaksim.simulate.harness.alignment import Alignment
 from leaksim.target.scenario.resolve import resolve
 
 INPUTS = {"x": ("secret", "r0 r1"), "m": ("random", "r2"), "p": ("public", "r3")}
@@ -49,13 +51,15 @@ def sums(path, engine, components=None, model=None):
     return sums_and_share(path, engine, components, model)[0]
 
 
-def sums_and_share(path, engine, components=None, model=None):
+def sums_and_share(path, engine, components=None, model=None, *, corrects=False):
     """Of some classes, in which some probes are given up early and the rest are then focused on.
 
     The share is that of the traces which kernels took.
     """
     scenario = resolve(path)
     simulator = simulator_for(scenario, Options(model=model, engine=engine, components=components or {}))
+    if corrects:
+        simulator.align(Alignment(corrected_loops(simulator, input_classes(scenario, 1)[-1])))
 
     def work(worker, input_class):
         def exported():
@@ -105,6 +109,15 @@ def test_a_kernel_takes_lanes_that_part_and_meet_again(tmp_path, monkeypatch, na
         monkeypatch.setenv("LEAKSIM_SIMD", level)
         found, share = sums_and_share(path, "lanes")
         assert found == reference and share > 0.8, level
+
+
+@pytest.mark.parametrize("rounds", [1, 2])
+def test_a_kernel_takes_a_loop_that_counts_only_what_it_accepts(tmp_path, rounds):
+    loop = f"1: cbz r7, 3f; {DRAW}; bhs 1b; eor r0, r4; mov r5, r1; sub r7, #1; b 1b"
+    body = f"mov r8, #0x40000000; mov r6, #{rounds}; 2: mov r7, #6; {loop}; 3: subs r6, #1; bne 2b"
+    path = write_scenario(tmp_path, body, INPUTS, extra=DEVICES)
+    found, share = sums_and_share(path, "lanes", corrects=True)
+    assert found == sums_and_share(path, "unicorn", corrects=True)[0] and share > 0.8
 
 
 @pytest.mark.parametrize("seed", range(12))
