@@ -25,7 +25,7 @@ from leaksim.pipeline.interruption import keeping_findings
 from leaksim.results.records import Report
 from leaksim.simulate.execute.faults import FirmwareFault
 from leaksim.simulate.execute.simulator import Simulator
-from leaksim.simulate.harness.alignment import Alignment
+from leaksim.simulate.harness.alignment import StepAlignment
 
 
 def analyse(
@@ -75,9 +75,9 @@ def _examined(examination: Examination) -> Report:
     examination.progress(Progress("lifting", 0))
     check_known_answers(simulator)
     seen = survey(simulator, examination.classes[-1])
-    is_as_read = simulator.harness.setup.alignment == Alignment()
+    is_as_read = simulator.harness.setup.alignment == StepAlignment()
     if seen.paths_vary and is_as_read and (loops := corrected_loops(simulator, examination.classes[-1])):
-        simulator.align(Alignment(loops))
+        simulator.align(StepAlignment(loops))
         seen = survey(simulator, examination.classes[-1])
     plans = plan_orders(seen, options.order, options.span)
     traces = planned_traces(simulator, options, seen)

@@ -52,7 +52,7 @@ def steadiness(simulator: Simulator, input_class: InputClass) -> Steadiness:
 
 
 def corrected_loops(simulator: Simulator, input_class: InputClass) -> dict[int, tuple[Span, ...]]:
-    """For `Alignment.loops`: where reading the code gave too little, or too much."""
+    """For `StepAlignment.loops`: where reading the code gave too little, or too much."""
     (steady, unsteady), code = steadiness(simulator, input_class), simulator.program.code
     ran = {address: simulator.program.bound[address].instruction for address in steady | unsteady}
     edges = {address: successors(instruction) for address, instruction in ran.items()}

@@ -12,7 +12,7 @@ from leaksim.base import _native
 from leaksim.base.cores import Family
 from leaksim.simulate.execute.cpu import ports_of
 from leaksim.simulate.execute.loops import Block, loop_entered, loop_left
-from leaksim.simulate.harness.alignment import Alignment, Span
+from leaksim.simulate.harness.alignment import Span, StepAlignment
 from leaksim.simulate.harness.setup import Setup
 from leaksim.simulate.leak.bind import Binder, Bound
 from leaksim.simulate.leak.model import Model
@@ -37,7 +37,7 @@ class Code:
         self._loops: dict[int, Span] = {}
         """By the address at which their visits start to count afresh."""
 
-    def aligned(self, alignment: Alignment) -> Code:
+    def aligned(self, alignment: StepAlignment) -> Code:
         """The two share all that either lifts."""
         other = copy.copy(self)
         other.setup = replace(self.setup, alignment=alignment)

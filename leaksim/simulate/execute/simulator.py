@@ -22,7 +22,7 @@ from leaksim.simulate.execute.faults import explain_fault
 from leaksim.simulate.execute.host import simd_level
 from leaksim.simulate.execute.program import Bind, Code, Program
 from leaksim.simulate.execute.recording import ExecutedPath, PathSamples, Recording
-from leaksim.simulate.harness.alignment import Alignment
+from leaksim.simulate.harness.alignment import StepAlignment
 from leaksim.simulate.harness.harness import Harness
 from leaksim.simulate.harness.inputs import Batch, Group
 from leaksim.simulate.harness.prepare import prepare
@@ -160,12 +160,12 @@ class Simulator:
     def under(self, model: Model) -> Simulator:
         return Simulator(self.harness, model, self.engine, like=self)
 
-    def aligned(self, alignment: Alignment) -> Simulator:
+    def aligned(self, alignment: StepAlignment) -> Simulator:
         other = self.under(self.model)
         other.align(alignment)
         return other
 
-    def align(self, alignment: Alignment) -> None:
+    def align(self, alignment: StepAlignment) -> None:
         """Gives steps other keys. It changes in place, so that its owner can replay later findings."""
         self.program = Program(self.program.code.aligned(alignment), self.model, self.program.bind)
         self.harness = replace(self.harness, setup=replace(self.harness.setup, alignment=alignment))

@@ -12,7 +12,7 @@ Span = tuple[int, int]
 
 
 @dataclass(frozen=True, slots=True)
-class Alignment:
+class StepAlignment:
     loops: Mapping[int, tuple[Span, ...]] = field(default_factory=dict)
     """The code that counts afresh after each of these instructions, whatever was found there."""
     iterations: Mapping[int, Span] = field(default_factory=dict)

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from leaksim.simulate.harness.alignment import Alignment
+from leaksim.simulate.harness.alignment import StepAlignment
 from leaksim.simulate.harness.assembler import Stream
 from leaksim.target.lift.builder import Builder
 from leaksim.target.lift.ir import Instruction, Kind, OperandRole
@@ -79,7 +79,7 @@ class Setup:
     """The name and start address of each start-up routine. They run before the prologue."""
     settings: tuple[tuple[int, bytes], ...] = ()
     """Bytes by address, which are written again after each of them."""
-    alignment: Alignment = field(default_factory=Alignment)
+    alignment: StepAlignment = field(default_factory=StepAlignment)
 
     @property
     def driver(self) -> range:

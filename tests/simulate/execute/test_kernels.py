@@ -10,7 +10,7 @@ from leaksim.analyse.stats.steadiness import corrected_loops
 from leaksim.base import _native
 from leaksim.base.options import Options
 from leaksim.simulate.execute.simulator import simulator_for
-from leaksim.simulate.harness.alignment import Alignment
+from leaksim.simulate.harness.alignment import StepAlignment
 from leaksim.target.scenario.resolve import resolve
 
 INPUTS = {"x": ("secret", "r0 r1"), "m": ("random", "r2"), "p": ("public", "r3")}
@@ -59,7 +59,7 @@ def sums_and_share(path, engine, components=None, model=None, *, corrects=False)
     scenario = resolve(path)
     simulator = simulator_for(scenario, Options(model=model, engine=engine, components=components or {}))
     if corrects:
-        simulator.align(Alignment(corrected_loops(simulator, input_classes(scenario, 1)[-1])))
+        simulator.align(StepAlignment(corrected_loops(simulator, input_classes(scenario, 1)[-1])))
 
     def work(worker, input_class):
         def exported():

@@ -14,7 +14,7 @@ from leaksim.base.options import EngineName
 from leaksim.base.tomlfile import read_text
 from leaksim.results.engine_log import EngineLog
 from leaksim.simulate.execute.simulator import Simulator, Worker
-from leaksim.simulate.harness.alignment import Alignment
+from leaksim.simulate.harness.alignment import StepAlignment
 from leaksim.simulate.harness.prepare import prepare
 from leaksim.simulate.leak.model import Model
 from leaksim.target.load.firmware import Firmware
@@ -37,7 +37,7 @@ class Job:
     """By file name."""
     model: Model
     engine: EngineName
-    alignment: Alignment
+    alignment: StepAlignment
     lifted: frozenset[int]
     """The addresses that the sender has lifted already."""
 
