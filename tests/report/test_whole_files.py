@@ -29,7 +29,11 @@ def left(folder):
 
 
 @pytest.mark.slow
-def test_no_room_for_the_last_file_leaves_none_and_the_earlier_one_intact(scenario, outputs, tmp_path):
+def test_no_room_for_the_last_file_leaves_none_and_the_earlier_one_intact(
+    scenario, outputs, tmp_path, monkeypatch
+):
+    # Python would keep the bytecode that the limit cuts short.
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
     resource = pytest.importorskip("resource")
 
     def limit():

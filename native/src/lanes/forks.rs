@@ -3,7 +3,8 @@
 const FAILED: u8 = 1;
 const HELD: u8 = 2;
 const PARTED: u8 = 4;
-const REFUSED: u8 = 8;
+const NARROWED: u8 = 8;
+const REFUSED: u8 = 16;
 
 /// By the number of the instruction.
 #[derive(Clone, Default)]
@@ -22,13 +23,23 @@ impl Forks {
         if ways & !self.0[number as usize] != 0 {
             self.0[number as usize] |= ways;
             // A region may have failed for want of this way.
-            self.0.iter_mut().for_each(|ways| *ways &= !REFUSED);
+            self.0.iter_mut().for_each(|ways| *ways &= !(NARROWED | REFUSED));
         }
     }
 
-    /// No region can start here. A kernel still serves the batches whose lanes agree.
+    /// A region that started here has failed. The second time, none starts here any more, though a kernel still
+    /// serves the batches whose lanes agree.
     pub fn refuse(&mut self, number: u32) {
-        self.0[number as usize] |= REFUSED;
+        let ways = &mut self.0[number as usize];
+        *ways |= if *ways & NARROWED == 0 { NARROWED } else { REFUSED };
+    }
+
+    /// Whether an instruction that has gone both ways is a fork in the region that `first` starts.
+    ///
+    /// A count of tries never parts the lanes that run together, and needs a fork. An outer loop's count looks the
+    /// same, since flags share their word with older ones, and must have none. So the second attempt leaves both out.
+    pub fn is_fork_after(&self, first: u32, number: u32) -> bool {
+        self.0[first as usize] & NARROWED == 0 || self.0[number as usize] & PARTED != 0
     }
 
     pub fn has_gone(&self, number: u32, holds: bool) -> bool {

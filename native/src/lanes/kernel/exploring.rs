@@ -37,6 +37,8 @@ struct Junction {
 
 struct Explorer<'w, 'a, 'r> {
     walk: &'w mut Walk<'a, 'r>,
+    /// The number of the first instruction, and the address of the end.
+    first: u32,
     meeting: u32,
     gate: Mask,
     changes: Changes,
@@ -58,8 +60,19 @@ pub fn explore(walk: &mut Walk, number: u32, condition: Value, meeting: u32) -> 
     let spot = Spot { resumes: Vec::new(), address: program[number].address };
     let (forks, gate) = (vec![Junction { spot, state: Vec::new() }], walk.machine.gate);
     let (carriers, end, outermost, steps, is_settled) = Default::default();
-    let mut explorer =
-        Explorer { walk, meeting, gate, changes, carriers, forks, end, outermost, steps, is_settled };
+    let mut explorer = Explorer {
+        walk,
+        first: number,
+        meeting,
+        gate,
+        changes,
+        carriers,
+        forks,
+        end,
+        outermost,
+        steps,
+        is_settled,
+    };
     let legs = explorer.settle().ok_or(number)?;
     let Explorer { changes, end: Some(end), outermost, .. } = explorer else { return Err(number) };
 
@@ -165,12 +178,13 @@ impl Explorer<'_, '_, '_> {
             {
                 let Machine { forks, pool, .. } = &*self.walk.machine;
                 let [has_failed, has_held] = [false, true].map(|holds| forks.has_gone(number, holds));
-                if has_failed && has_held {
+                if has_failed != has_held {
+                    // Most of these lanes would not be here, so what they would decide means nothing.
+                    pool.note(|| Work::Expect { value: condition, word: 0, is_equal: has_failed });
+                    holds = Some(has_held);
+                } else if has_held && forks.is_fork_after(self.first, number) {
                     return Some((spot, Some(condition)));
                 }
-                // Most of these lanes would not be here, so what they would decide means nothing.
-                pool.note(|| Work::Expect { value: condition, word: 0, is_equal: !has_held });
-                holds = Some(has_held);
             }
             self.steps += 1;
             spot.address = self.walk.step(number, holds, catalogue)?;
