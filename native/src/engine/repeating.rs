@@ -88,12 +88,12 @@ impl Engine {
     }
 
     fn note(&mut self, first: usize, data: &mut Rows) -> Result<Option<(Routes, Kernel)>, Error> {
-        // That lifts the code, if nothing has yet.
+        // That tells the length of a trace, and lifts the code if nothing has yet.
         self.take_reference(Some(data.input(first)))?;
         let (rows, limits) = (Vec::from_iter(first..data.count.min(first + BLOCK)), self.recorder.limits());
         let job = Job { program: self.recorder.program(), rows: &rows, cancel: &limits.cancel };
         let ends = (self.start, limits.stop);
-        let kernel = self.machine.note_kernel(ends, limits.instructions, &self.blocks, &job, data);
+        let kernel = self.machine.note_kernel(ends, self.reference.steps.len(), &self.blocks, &job, data);
         Ok(kernel.map(|kernel| (Routes::new(&kernel, job.program), kernel)))
     }
 }

@@ -120,7 +120,7 @@ def test_a_kernel_takes_a_loop_that_counts_only_what_it_accepts(tmp_path, rounds
     assert found == sums_and_share(path, "unicorn", corrects=True)[0] and share > 0.8
 
 
-def test_a_kernel_takes_a_loop_that_counts_only_what_it_accepts(tmp_path):
+def test_a_kernel_takes_a_loop_that_compares_its_count_after_each_rejection(tmp_path):
     body = f"""mov r8, #0x40000000; mov r7, #0; b 2f
         1: {DRAW}; bhs 2f; eor r0, r4; mov r5, r1; add r7, #1; 2: cmp r7, #4; blo 1b"""
     path = write_scenario(tmp_path, body, INPUTS, extra=DEVICES)

@@ -29,11 +29,12 @@ pub struct Walk<'a, 'r> {
 }
 
 impl Machine {
-    /// Of the code between two addresses. None if the lanes part for long, or do what no kernel can.
+    /// Of the code between two addresses, which takes about so many steps. None if the lanes part for long, or do
+    /// what no kernel can.
     pub fn note_kernel(
         &mut self,
         ends: (u32, u32),
-        limit: usize,
+        steps: usize,
         blocks: &Blocks,
         job: &Job,
         data: &mut Rows,
@@ -43,14 +44,14 @@ impl Machine {
         self.pool.start_noting();
         let (aligner, (drift, sources, shapes)) = (Aligner::new(job.program), Default::default());
         let kernel =
-            Walk { machine: self, job, data, aligner, drift, sources, shapes }.through(ends, limit, blocks);
+            Walk { machine: self, job, data, aligner, drift, sources, shapes }.through(ends, steps, blocks);
         self.pool.stop_noting();
         kernel
     }
 }
 
 impl Walk<'_, '_> {
-    fn through(mut self, (start, stop): (u32, u32), limit: usize, blocks: &Blocks) -> Option<Kernel> {
+    fn through(mut self, (start, stop): (u32, u32), steps: usize, blocks: &Blocks) -> Option<Kernel> {
         static SERIALS: AtomicU64 = AtomicU64::new(1);
         let (program, forks) = (self.job.program, self.machine.forks.clone());
         let meetings = LazyCell::new(|| blocks.meetings(program, &forks));
@@ -58,7 +59,9 @@ impl Walk<'_, '_> {
         let mut address = start & !1;
         while address != stop {
             self.job.check_cancelled().ok()?;
-            if main.stretch.steps.len() > limit || self.machine.pool.noted() + self.shapes.work > MOST_WORK {
+            // A kernel that is on its way to being too large is given up early.
+            let (work, done) = (self.machine.pool.noted() + self.shapes.work, main.stretch.steps.len());
+            if done > 2 * steps || work > MOST_WORK / 16 && work * steps.max(done) > MOST_WORK * done {
                 return None;
             }
             let number = program.find(address)?;
