@@ -80,9 +80,9 @@ def scaling(folder: Path, hook: Work) -> None:
     def rows() -> Iterator[Row]:
         gadget = _quickest("run", "add-jungk")
         yield "`leaksim run add-jungk`, command to verdict", f"{gadget:.2f} s"
-        long_run = ("run", "chacha20-hardened", "--traces", 400_000)
+        long_run = ("run", "chacha20-hardened", "--traces", 1_200_000)
         one, two = (_quickest(*long_run, "--jobs", jobs) for jobs in (1, 2))
-        yield "Two jobs against one (`chacha20-hardened`, 400,000 traces)", f"{one / two:.2f}x"
+        yield "Two jobs against one (`chacha20-hardened`, 1,200,000 traces)", f"{one / two:.2f}x"
         with ThreadPoolExecutor(2) as pool:
             pair = max(pool.map(lambda _: _quickest(*long_run, "--jobs", 1), range(2)))
         yield "What this machine allows: two such runs side by side, against one", f"{2 * one / pair:.2f}x"
