@@ -129,8 +129,11 @@ class Tally:
         """Adds what a tally of the same order exported, except to retired statistics, or replaces all."""
 
     def summary(self, enough: int) -> dict[str, Any]: ...
-    def suspects(self, traces: int, bound: float) -> list[int]:
-        """The addresses where |t| is above the bound, over all the visits that only some traces make."""
+    def rare_visits(self, traces: int, bound: float) -> tuple[list[int], int | None]:
+        """Adds up the visits that only some traces make.
+
+        Returns the addresses where |t| is then above the bound, and the samples of the rarest code.
+        """
 
     def hits(self, threshold: float) -> _Words:
         """The numbers of the statistics whose |z| is above the threshold."""

@@ -19,6 +19,7 @@ from leaksim.pipeline.follow_ups import (
     retest_behind_decisions,
     retest_hidden_copies,
     retest_pooled,
+    retest_rare_code,
     retest_realigned,
 )
 from leaksim.pipeline.interruption import keeping_findings
@@ -89,6 +90,8 @@ def _examined(examination: Examination) -> Report:
     simulator.free_tallies()
     retest_pooled(examination, plans, traces, seen)
     retest_behind_decisions(examination, plans, traces, seen)
+    if not proof.is_complete:
+        retest_rare_code(examination, plans, traces, seen)
     examination.progress(Progress("audits", 0))
     caveats.audit(instructions, traces, proof)
     retest_hidden_copies(examination, examination.so_far(plans, traces, instructions))

@@ -51,6 +51,8 @@ class Examination:
         self.declassified: list[Finding] = []
         self.suspects: set[int] = set()
         """As `Outcome.suspects`."""
+        self.meeting_rare_code: list[InputClass] = []
+        """The classes in which some code had too few samples for the first order."""
         self.caveats = Caveats(simulator, classes, options.order)
         self._cluster = cluster
         self._scenario = simulator.harness.scenario
@@ -170,6 +172,8 @@ class Examination:
             leaking = set(map(identity_of, self.findings))
             self.declassified += [other for other in others if identity_of(other) not in leaking]
             self.suspects.update(*(outcome.suspects for outcome in outcomes))
+            if plan.order == 1:
+                self.meeting_rare_code = [c for c in self.classes if outcomes[c.index].has_rare_code]
             self.caveats.cover(plan, outcomes, traces)
             instructions = instructions or sum(outcome.instructions for outcome in outcomes)
         return instructions

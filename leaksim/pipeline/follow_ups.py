@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from leaksim.analyse.stats import thresholds
+from leaksim.analyse.stats.classes import most_telling
 from leaksim.analyse.stats.findings import findings_of
 from leaksim.analyse.stats.hidden_copies import hidden_copies
 from leaksim.analyse.stats.iterations import by_visit, without_drift
@@ -13,7 +14,7 @@ from leaksim.analyse.stats.plan import OrderPlan, Survey, plan_orders, survey
 from leaksim.analyse.stats.pooling import pool
 from leaksim.pipeline.examination import Examination
 from leaksim.results.folding import identity_of
-from leaksim.results.records import Report
+from leaksim.results.records import Finding, Report
 from leaksim.simulate.execute.host import available_cores
 from leaksim.simulate.execute.simulator import Simulator
 from leaksim.simulate.leak.model import CONTROL_FLOW
@@ -63,11 +64,31 @@ def retest_behind_decisions(
         )
 
 
+def retest_rare_code(first: Examination, plans: Sequence[OrderPlan], traces: int, seen: Survey) -> None:
+    """Few classes with larger groups meet it often enough, as they do the retry after a mask byte of zero."""
+    if not first.meeting_rare_code or first.options.tvla:
+        return
+    affordable = thresholds.affordable_traces(traces, seen.instructions)
+    if affordable < traces and _fails(first, first.so_far(plans, traces, 0)):
+        return
+    chosen = most_telling(first.classes, first.meeting_rare_code[-1])
+    classes = [replace(each, index=index) for index, each in enumerate(chosen)]
+
+    def renumbered(findings: Sequence[Finding]) -> list[Finding]:
+        witnesses = (replace(f.witness, input_class=chosen[f.witness.input_class].index) for f in findings)
+        return [replace(f, witness=witness) for f, witness in zip(findings, witnesses, strict=True)]
+
+    again = first.another(first.simulator, classes, None)
+    again.test(plans[:1], max(affordable, traces), seen)
+    first.add(renumbered(again.findings), renumbered(again.declassified))
+    first.suspects |= again.suspects
+
+
 def retest_hidden_copies(first: Examination, report: Report) -> None:
     """A pass has to hold for the code outside the window that may be an inlined copy of it."""
     if report.doubts or not (hidden := hidden_copies(first.simulator)):
         return
-    if report.findings and first.assessor.judged(report).findings:
+    if _fails(first, report):
         return
     again, seen = first.another(hidden.wider, first.classes, None), survey(hidden.wider, first.classes[-1])
     plans = plan_orders(seen, first.options.order, first.options.span)
@@ -86,14 +107,22 @@ def retest_realigned(first: Examination, report: Report) -> Simulator | None:
         return None
     if simulator.harness.setup.alignment.is_second_opinion:
         return None
-    if report.findings and (not first.assessor.judge or first.assessor.judged(report).findings):
+    if _fails(first, report):
         return None
     known = set(map(identity_of, (*first.findings, *first.declassified)))
     others = without_drift(simulator, first.classes[-1], untested), by_visit(simulator, first.suspects)
     for realigned in filter(None, others):
         again = first.another(realigned, first.classes, first.assessor.judge)
         seen = survey(realigned, first.classes[-1])
-        again.test(plan_orders(seen, options.order, options.span), report.traces, seen)
+        plans = plan_orders(seen, options.order, options.span)
+        again.test(plans, report.traces, seen)
+        retest_rare_code(again, plans, report.traces, seen)
         if any(identity_of(finding) not in known for finding in again.findings):
             return realigned
     return None
+
+
+def _fails(examination: Examination, report: Report) -> bool:
+    """Whether a finding is left once the accepted ones are set aside."""
+    assessor = examination.assessor
+    return bool(report.findings and (not assessor.judge or assessor.judged(report).findings))

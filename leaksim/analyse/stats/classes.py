@@ -71,6 +71,12 @@ def input_classes(scenario: Scenario, seed: int, *, tvla: bool = False) -> list[
     return classes + [random(index) for index in range(len(classes), 1 if tvla else CLASSES)]
 
 
+def most_telling(classes: Sequence[InputClass], also: InputClass) -> list[InputClass]:
+    """The few under which an unmasked value is most likely to have an extreme weight."""
+    zeros = [each for each in classes if each.has_zero_publics]
+    return [*{each.index: each for each in (*classes[:2], *zeros[:1], also)}.values()]
+
+
 def group_sizes(traces: int, classes: int) -> list[tuple[int, int]]:
     """Splits the traces over the fixed and the random group of each class."""
     size, spare = divmod(traces, 2 * classes)

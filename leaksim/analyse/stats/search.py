@@ -103,7 +103,8 @@ class _Trial:
         summary, instructions = tally.summary(thresholds.ENOUGH_SAMPLES), tally.instructions
         threshold = self._threshold(summary["compared"])
         paths_vary = self._plan.paths_vary or summary["untested"]
-        suspects = tally.suspects(sizes[0], threshold - thresholds.NEAR_MISS) if paths_vary else ()
+        near_miss = threshold - thresholds.NEAR_MISS
+        suspects, rarest = tally.rare_visits(sizes[0], near_miss) if paths_vary else ([], None)
         peaks = peaks_of(tally) if self._search.keeps_peaks else None
         outcome = self._judge(replace(self._task, sizes=sizes), threshold)
         self._search.advance(planned - _SCREENING_WORK * sum(sizes))
@@ -117,6 +118,7 @@ class _Trial:
             untested_samples=summary["untested_samples"],
             untested_addresses=frozenset(summary["untested_addresses"]),
             suspects=frozenset(suspects),
+            has_rare_code=rarest is not None and rarest < thresholds.ENOUGH_SAMPLES,
             threshold=threshold,
             detectable=thresholds.detectable_difference(threshold, summary["standard_error"]),
             peaks=peaks,

@@ -36,6 +36,10 @@ CHECKING_TRACES = _BATCH
 """In a group, for a probe whose verdict is known."""
 _CHEAP_INSTRUCTIONS = 4_000_000
 """A stage of one class that runs no more than these takes milliseconds, and gets all its traces."""
+_RARE_CODE_WORK = 1 << 28
+_COST_OF_A_TRACE = 256
+"""Of drawing its inputs, in instructions."""
+_RARE_CODE_TIMES = 16
 _FEW = 1 / 16
 _PAUSES = (3 / 8, 5 / 8)
 _LOST_AT_A_PAUSE = 5e-4
@@ -46,6 +50,11 @@ def default_group_size(order: int, probe_words: int, *, interacting: bool = Fals
     """The noise grows with the width of a probe, and of each factor of a product, and so must the traces."""
     size = _DEFAULT_TRACES[order] * int(probe_words ** max(order - 1, 1))
     return max(size, _INTERACTING_TRACES * probe_words) if interacting else size
+
+
+def affordable_traces(traces: int, instructions: float) -> int:
+    """For another test of code that a run of `traces` met too seldom: what takes a fraction of a second."""
+    return min(int(_RARE_CODE_WORK / (instructions + _COST_OF_A_TRACE)), _RARE_CODE_TIMES * traces)
 
 
 def screening_threshold(statistics: int) -> float:

@@ -141,8 +141,9 @@ impl PyTally {
         Ok(fields)
     }
 
-    fn suspects(&self, py: Python<'_>, traces: u32, bound: f64) -> Vec<u32> {
-        py.detach(|| Vec::from_iter(self.0.suspects(traces, bound)))
+    fn rare_visits(&self, py: Python<'_>, traces: u32, bound: f64) -> (Vec<u32>, Option<u64>) {
+        let found = py.detach(|| self.0.rare_visits(traces, bound));
+        (Vec::from_iter(found.suspects), found.fewest_samples)
     }
 
     fn hits<'py>(&self, py: Python<'py>, threshold: f64) -> Bound<'py, PyArray1<u32>> {

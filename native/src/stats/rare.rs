@@ -67,9 +67,16 @@ impl Codes {
     }
 }
 
+pub struct RareVisits {
+    /// The addresses of all points of what is beyond the bound.
+    pub suspects: BTreeSet<u32>,
+    /// The samples of the rarest code, in the group that has more of them.
+    pub fewest_samples: Option<u64>,
+}
+
 impl Tally {
-    /// The addresses of all points of what is then beyond the bound. `traces` are those of the first group.
-    pub fn suspects(&self, traces: u32, bound: f64) -> BTreeSet<u32> {
+    /// `traces` are those of the first group.
+    pub fn rare_visits(&self, traces: u32, bound: f64) -> RareVisits {
         let (mut codes, mut sums) = (Codes::default(), FxHashMap::<_, [OverVisits; 2]>::default());
         self.each(
             #[inline(always)]
@@ -83,6 +90,7 @@ impl Tally {
                 }
             },
         );
+        let fewest_samples = sums.values().map(|[first, second]| first.count.max(second.count)).min();
         sums.retain(|_, groups| differ(*groups, traces, bound));
         if !sums.is_empty() {
             let mut gauge = Gauge::default();
@@ -95,6 +103,7 @@ impl Tally {
                 }
             });
         }
-        sums.into_keys().flatten().flatten().map(|code| codes.all[code as usize].0).collect()
+        let suspects = sums.into_keys().flatten().flatten().map(|code| codes.all[code as usize].0).collect();
+        RareVisits { suspects, fewest_samples }
     }
 }

@@ -30,7 +30,7 @@ from leaksim.base.output import replacing
 from leaksim.results.engine_log import EngineLog
 from leaksim.simulate.execute.simulator import Simulator, Worker
 
-FORMAT = 3
+FORMAT = 4
 _SECONDS_BETWEEN_SAVES = 60.0
 _ADDRESSES = ("untested_addresses", "suspects")
 _LEAKS = ("leaks", "declassified", "doubtful")
@@ -41,6 +41,7 @@ _COUNTS = (
     "untested",
     "tested_samples",
     "untested_samples",
+    "has_rare_code",
     "threshold",
     "detectable",
 )
