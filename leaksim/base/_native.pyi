@@ -129,10 +129,11 @@ class Tally:
         """Adds what a tally of the same order exported, except to retired statistics, or replaces all."""
 
     def summary(self, enough: int) -> dict[str, Any]: ...
-    def rare_visits(self, traces: int, bound: float) -> tuple[list[int], int | None]:
+    def rare_visits(self, traces: int, bound: float, enough: int) -> tuple[list[int], list[int]]:
         """Adds up the visits that only some traces make.
 
-        Returns the addresses where |t| is then above the bound, and the samples of the rarest code.
+        Returns the addresses where |t| is then above the bound, and at the first order the number of a probe
+        of each code that still has under `enough` samples.
         """
 
     def hits(self, threshold: float) -> _Words:

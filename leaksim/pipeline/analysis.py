@@ -16,6 +16,7 @@ from leaksim.base.options import OnProgress, Options, Progress
 from leaksim.pipeline.assessor import Judge
 from leaksim.pipeline.examination import Examination
 from leaksim.pipeline.follow_ups import (
+    inspect_rare_code,
     retest_behind_decisions,
     retest_hidden_copies,
     retest_pooled,
@@ -94,6 +95,8 @@ def _examined(examination: Examination) -> Report:
         retest_rare_code(examination, plans, traces, seen)
     examination.progress(Progress("audits", 0))
     caveats.audit(instructions, traces, proof)
+    if not proof.is_complete:
+        inspect_rare_code(examination, examination.so_far(plans, traces, instructions), seen)
     retest_hidden_copies(examination, examination.so_far(plans, traces, instructions))
     caveats.note_engines()
     caveats.note_model()

@@ -103,6 +103,12 @@ class Caveats:
         self.warnings += result.warnings
         self.note_firmware()
 
+    def note_unmasked(self, addresses: Iterable[int]) -> None:
+        message = (
+            "code that too few traces reach for a test handles unmasked secrets. Raise --traces to test it."
+        )
+        self.doubts.append(Notice("rare-unmasking", message, self._sites(addresses)))
+
     def rest_on(self, proof: Proof) -> None:
         """Where the verdict is the prover's alone, it does not matter how little the test saw."""
         self.doubts = [doubt for doubt in self.doubts if doubt.kind not in ("too-few-traces", "untested")]

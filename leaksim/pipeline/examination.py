@@ -28,7 +28,7 @@ from leaksim.base.wording import counted
 from leaksim.pipeline.assessor import Assessor, Judge
 from leaksim.pipeline.caveats import Caveats
 from leaksim.results.folding import identity_of
-from leaksim.results.records import Finding, Notice, Proof, Report, Timeline
+from leaksim.results.records import Finding, Notice, Probe, Proof, Report, Timeline
 from leaksim.simulate.execute.host import available_cores
 from leaksim.simulate.execute.simulator import Simulator, Worker
 from leaksim.simulate.execute.sites import site_of
@@ -51,8 +51,8 @@ class Examination:
         self.declassified: list[Finding] = []
         self.suspects: set[int] = set()
         """As `Outcome.suspects`."""
-        self.meeting_rare_code: list[InputClass] = []
-        """The classes in which some code had too few samples for the first order."""
+        self.scarce: list[tuple[Task, list[Probe]]] = []
+        """As `Outcome.scarce`, of the tasks that have any."""
         self.caveats = Caveats(simulator, classes, options.order)
         self._cluster = cluster
         self._scenario = simulator.harness.scenario
@@ -172,8 +172,11 @@ class Examination:
             leaking = set(map(identity_of, self.findings))
             self.declassified += [other for other in others if identity_of(other) not in leaking]
             self.suspects.update(*(outcome.suspects for outcome in outcomes))
-            if plan.order == 1:
-                self.meeting_rare_code = [c for c in self.classes if outcomes[c.index].has_rare_code]
+            self.scarce += [
+                (task, [Probe(*fields) for fields in sorted(outcome.scarce)])
+                for task, outcome in zip(tasks, outcomes, strict=True)
+                if outcome.scarce
+            ]
             self.caveats.cover(plan, outcomes, traces)
             instructions = instructions or sum(outcome.instructions for outcome in outcomes)
         return instructions

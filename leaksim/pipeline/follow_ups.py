@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
+from leaksim.analyse.explain.rare_code import exposed_probes
 from leaksim.analyse.stats import thresholds
 from leaksim.analyse.stats.classes import most_telling
-from leaksim.analyse.stats.findings import findings_of
+from leaksim.analyse.stats.findings import findings_of, place_of
 from leaksim.analyse.stats.hidden_copies import hidden_copies
 from leaksim.analyse.stats.iterations import by_visit, without_drift
 from leaksim.analyse.stats.plan import OrderPlan, Survey, plan_orders, survey
@@ -66,12 +67,12 @@ def retest_behind_decisions(
 
 def retest_rare_code(first: Examination, plans: Sequence[OrderPlan], traces: int, seen: Survey) -> None:
     """Few classes with larger groups meet it often enough, as they do the retry after a mask byte of zero."""
-    if not first.meeting_rare_code or first.options.tvla:
+    if not first.scarce or first.options.tvla:
         return
-    affordable = thresholds.affordable_traces(traces, seen.instructions)
+    affordable = min(thresholds.affordable_traces(seen.instructions), thresholds.TIMES_FOR_RARE_CODE * traces)
     if affordable < traces and _fails(first, first.so_far(plans, traces, 0)):
         return
-    chosen = most_telling(first.classes, first.meeting_rare_code[-1])
+    chosen = most_telling(first.classes, first.scarce[-1][0].input_class)
     classes = [replace(each, index=index) for index, each in enumerate(chosen)]
 
     def renumbered(findings: Sequence[Finding]) -> list[Finding]:
@@ -82,6 +83,19 @@ def retest_rare_code(first: Examination, plans: Sequence[OrderPlan], traces: int
     again.test(plans[:1], max(affordable, traces), seen)
     first.add(renumbered(again.findings), renumbered(again.declassified))
     first.suspects |= again.suspects
+    first.scarce += again.scarce
+
+
+def inspect_rare_code(first: Examination, report: Report, seen: Survey) -> None:
+    """A pass has to hold for the code that is too rare even for that."""
+    if not first.scarce or report.doubts or first.options.tvla or _fails(first, report):
+        return
+    simulator, accepted = first.simulator, (*first.findings, *first.declassified)
+    decisions = {finding.witness.probes[-1].step for finding in accepted if finding.component == CONTROL_FLOW}
+    probes = exposed_probes(simulator, first.scarce, decisions, seen.instructions)
+    exposed = {place_of(simulator.program, probe) for probe in probes}
+    if places := exposed - {(finding.address, finding.component) for finding in accepted}:
+        first.caveats.note_unmasked({address for address, _ in places})
 
 
 def retest_hidden_copies(first: Examination, report: Report) -> None:

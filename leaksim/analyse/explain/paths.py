@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from leaksim.analyse.stats.classes import InputClass
+from leaksim.analyse.stats.thresholds import affordable_traces
 from leaksim.results.records import Finding, Probe
 from leaksim.simulate.execute.program import Program
 from leaksim.simulate.execute.replay import columns_of, recorded_as
@@ -19,10 +20,6 @@ _FEW_TRACES = 32
 _MANY_TRACES = 2048
 _VALUES_AT_ONCE = 1 << 18
 """Findings times the traces of all groups."""
-_WORK = 1 << 28
-"""The instructions that all searches for rare paths may run."""
-_COST_OF_A_TRACE = 256
-"""Of drawing its inputs, in instructions."""
 
 
 def witness_of(program: Program, finding: Finding) -> tuple[Probe, ...]:
@@ -32,7 +29,7 @@ def witness_of(program: Program, finding: Finding) -> tuple[Probe, ...]:
 class PathFinder:
     def __init__(self, simulator: Simulator, classes: Sequence[InputClass], length: int) -> None:
         self._simulator, self._classes = simulator, classes
-        self._traces_left = max(_WORK // (length + _COST_OF_A_TRACE), _GROUPS * _FEW_TRACES)
+        self._traces_left = max(affordable_traces(length), _GROUPS * _FEW_TRACES)
         self._drawn = 0
 
     def common(self, findings: Sequence[Finding]) -> Iterator[Batch]:
@@ -68,14 +65,24 @@ class PathFinder:
     def _covering(
         self, findings: Sequence[Finding], groups: Sequence[Group], first: int, traces: int
     ) -> Iterator[Batch]:
-        harness, program = self._simulator.harness, self._simulator.program
-        rows = np.concatenate([harness.draw(group, first, traces).rows for group in groups])
-        sought = dict.fromkeys(witness_of(program, f) for f in findings[: _VALUES_AT_ONCE // len(rows)])
-        probes = {probe for witness in sought for probe in witness}
-        columns = columns_of(self._simulator, rows, probes)
-        seen = [witness for witness in sought if all(probe in columns for probe in witness)]
-        has = np.array([np.all([columns[p].present for p in witness], axis=0) for witness in seen])
-        while has.any():
-            group, trace = divmod(best := int(has.sum(axis=0).argmax()), traces)
-            yield harness.draw(groups[group], first + trace, 1)
-            has = has[~has[:, best]]
+        witnesses = [witness_of(self._simulator.program, finding) for finding in findings]
+        return covering(self._simulator, witnesses, groups, first, traces)
+
+
+def covering(
+    simulator: Simulator,
+    sought: Sequence[tuple[Probe, ...]],
+    groups: Sequence[Group],
+    first: int,
+    traces: int,
+) -> Iterator[Batch]:
+    """Traces of the groups. Each has as many as it can of the points that the ones before it lack."""
+    rows = np.concatenate([simulator.harness.draw(group, first, traces).rows for group in groups])
+    kept = dict.fromkeys(sought[: _VALUES_AT_ONCE // len(rows)])
+    columns = columns_of(simulator, rows, {probe for points in kept for probe in points})
+    seen = [points for points in kept if all(probe in columns for probe in points)]
+    has = np.array([np.all([columns[p].present for p in points], axis=0) for points in seen])
+    while has.any():
+        group, trace = divmod(best := int(has.sum(axis=0).argmax()), traces)
+        yield simulator.harness.draw(groups[group], first + trace, 1)
+        has = has[~has[:, best]]

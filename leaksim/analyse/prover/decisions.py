@@ -14,7 +14,7 @@ from leaksim.analyse.prover.excuses import Excuses
 from leaksim.analyse.prover.reasons import DOUBTS, LEAKS, RULES
 from leaksim.analyse.prover.task import decide
 from leaksim.analyse.stats.classes import InputClass
-from leaksim.analyse.stats.findings import MOST_SOURCES, findings_of
+from leaksim.analyse.stats.findings import MOST_SOURCES, findings_of, place_of
 from leaksim.analyse.stats.leaks import ADDRESS, EVENT, PROBE, STEP, Leaks
 from leaksim.analyse.stats.plan import Survey
 from leaksim.analyse.stats.tasks import Settled
@@ -28,7 +28,6 @@ from leaksim.results.records import Counterexample, Finding, Notice, Probe, Proo
 from leaksim.simulate.execute.replay import event_of
 from leaksim.simulate.execute.simulator import Simulator
 from leaksim.simulate.execute.sites import site_of
-from leaksim.simulate.leak.model import CONTROL_FLOW
 from leaksim.target.scenario.records import Role
 
 _SITES_IN_A_NOTICE = 32
@@ -160,8 +159,7 @@ class Decisions:
         return released, standing
 
     def _place(self, probe: Probe) -> tuple[int, str]:
-        event = event_of(self._simulator.program, probe)
-        return (event.origin, event.component.name) if event else (probe.address, CONTROL_FLOW)
+        return place_of(self._simulator.program, probe)
 
     def _claim(self, leak: dict[str, Any]) -> Claim:
         inputs, probes = (

@@ -28,11 +28,7 @@ def findings_of(leaks: Leaks, program: Program, classes: Sequence[InputClass]) -
     probes = [tuple(Probe(*point) for point in points) for points in leaks.points[:, :, STEP:].tolist()]
     by_place: defaultdict[tuple[int, str], list[int]] = defaultdict(list)
     for index in np.argsort(-np.abs(leaks.t), kind="stable").tolist():
-        last = probes[index][-1]
-        event = event_of(program, last)
-        by_place[(event.origin, event.component.name) if event else (last.address, CONTROL_FLOW)].append(
-            index
-        )
+        by_place[place_of(program, probes[index][-1])].append(index)
 
     findings = []
     for (address, component), indices in by_place.items():
@@ -59,6 +55,12 @@ def findings_of(leaks: Leaks, program: Program, classes: Sequence[InputClass]) -
             )
         )
     return findings
+
+
+def place_of(program: Program, probe: Probe) -> tuple[int, str]:
+    """The address and the component that its finding has."""
+    event = event_of(program, probe)
+    return (event.origin, event.component.name) if event else (probe.address, CONTROL_FLOW)
 
 
 def _is_value(event: Event) -> bool:

@@ -103,8 +103,7 @@ class _Trial:
         summary, instructions = tally.summary(thresholds.ENOUGH_SAMPLES), tally.instructions
         threshold = self._threshold(summary["compared"])
         paths_vary = self._plan.paths_vary or summary["untested"]
-        near_miss = threshold - thresholds.NEAR_MISS
-        suspects, rarest = tally.rare_visits(sizes[0], near_miss) if paths_vary else ([], None)
+        suspects, scarce = self._rare_visits(sizes[0], threshold) if paths_vary else ([], [])
         peaks = peaks_of(tally) if self._search.keeps_peaks else None
         outcome = self._judge(replace(self._task, sizes=sizes), threshold)
         self._search.advance(planned - _SCREENING_WORK * sum(sizes))
@@ -118,7 +117,7 @@ class _Trial:
             untested_samples=summary["untested_samples"],
             untested_addresses=frozenset(summary["untested_addresses"]),
             suspects=frozenset(suspects),
-            has_rare_code=rarest is not None and rarest < thresholds.ENOUGH_SAMPLES,
+            scarce=frozenset(scarce),
             threshold=threshold,
             detectable=thresholds.detectable_difference(threshold, summary["standard_error"]),
             peaks=peaks,
@@ -193,6 +192,12 @@ class _Trial:
         for side, size in enumerate(sizes):
             self._feed_screening(side, range(done, size))
         return sizes
+
+    def _rare_visits(self, traces: int, threshold: float) -> tuple[list[int], list[tuple[int, ...]]]:
+        near_miss, enough = threshold - thresholds.NEAR_MISS, thresholds.ENOUGH_SAMPLES
+        suspects, scarce = self._tally.rare_visits(traces, near_miss, enough)
+        points = self._tally.points(np.array(scarce, np.uint32))
+        return suspects, [*map(tuple, points[:, 0, STEP:].tolist())]
 
     def _hits(self, threshold: float) -> Numbers:
         tally, search = self._tally, self._search

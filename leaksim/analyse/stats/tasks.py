@@ -64,8 +64,8 @@ class Outcome:
     untested_addresses: frozenset[int] = frozenset()
     suspects: frozenset[int] = frozenset()
     """The addresses that seem to leak once the visits are added up which only some traces make."""
-    has_rare_code: bool = False
-    """Whether some code has too few samples even then."""
+    scarce: frozenset[tuple[int, ...]] = frozenset()
+    """At the first order, the fields of a probe of each code that has too few samples even then."""
     threshold: float = 0.0
     detectable: float = 0.0
     peaks: StepPeaks | None = None

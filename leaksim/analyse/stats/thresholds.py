@@ -16,6 +16,8 @@ STRONG = 12.0
 """The |z| of a leak in few traces from which those are also enough to find its secrets."""
 NEAR_MISS = 0.75
 """Visits that together come so near to the threshold are tested again, counted through the whole call."""
+TIMES_FOR_RARE_CODE = 16
+"""At most so many times a run's traces go into a second test of code that it seldom met."""
 TVLA_THRESHOLD = 4.5
 
 ENOUGH_SAMPLES = 100
@@ -39,7 +41,6 @@ _CHEAP_INSTRUCTIONS = 4_000_000
 _RARE_CODE_WORK = 1 << 28
 _COST_OF_A_TRACE = 256
 """Of drawing its inputs, in instructions."""
-_RARE_CODE_TIMES = 16
 _FEW = 1 / 16
 _PAUSES = (3 / 8, 5 / 8)
 _LOST_AT_A_PAUSE = 5e-4
@@ -52,9 +53,9 @@ def default_group_size(order: int, probe_words: int, *, interacting: bool = Fals
     return max(size, _INTERACTING_TRACES * probe_words) if interacting else size
 
 
-def affordable_traces(traces: int, instructions: float) -> int:
-    """For another test of code that a run of `traces` met too seldom: what takes a fraction of a second."""
-    return min(int(_RARE_CODE_WORK / (instructions + _COST_OF_A_TRACE)), _RARE_CODE_TIMES * traces)
+def affordable_traces(instructions: float) -> int:
+    """For meeting rare code: as many as take a fraction of a second."""
+    return int(_RARE_CODE_WORK / (instructions + _COST_OF_A_TRACE))
 
 
 def screening_threshold(statistics: int) -> float:

@@ -141,9 +141,9 @@ impl PyTally {
         Ok(fields)
     }
 
-    fn rare_visits(&self, py: Python<'_>, traces: u32, bound: f64) -> (Vec<u32>, Option<u64>) {
-        let found = py.detach(|| self.0.rare_visits(traces, bound));
-        (Vec::from_iter(found.suspects), found.fewest_samples)
+    fn rare_visits(&self, py: Python<'_>, traces: u32, bound: f64, enough: u64) -> (Vec<u32>, Vec<u32>) {
+        let found = py.detach(|| self.0.rare_visits(traces, bound, enough));
+        (Vec::from_iter(found.suspects), found.scarce)
     }
 
     fn hits<'py>(&self, py: Python<'py>, threshold: f64) -> Bound<'py, PyArray1<u32>> {

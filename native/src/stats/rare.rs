@@ -70,14 +70,15 @@ impl Codes {
 pub struct RareVisits {
     /// The addresses of all points of what is beyond the bound.
     pub suspects: BTreeSet<u32>,
-    /// The samples of the rarest code, in the group that has more of them.
-    pub fewest_samples: Option<u64>,
+    /// At the first order, a probe of each code that has too few samples in both groups.
+    pub scarce: Vec<u32>,
 }
 
 impl Tally {
     /// `traces` are those of the first group.
-    pub fn rare_visits(&self, traces: u32, bound: f64) -> RareVisits {
-        let (mut codes, mut sums) = (Codes::default(), FxHashMap::<_, [OverVisits; 2]>::default());
+    pub fn rare_visits(&self, traces: u32, bound: f64, enough: u64) -> RareVisits {
+        let (mut codes, mut sums) = (Codes::default(), FxHashMap::<_, ([OverVisits; 2], u32)>::default());
+        let step = |probe: u32| self.probes.point(probe).step;
         self.each(
             #[inline(always)]
             |number, moments, _| {
@@ -85,13 +86,23 @@ impl Tally {
                 let count = moments[0].count;
                 let is_in_all = count >= traces || count % LANES as u32 == 0 && self.retired.has(number);
                 if !is_in_all && count | moments[1].count != 0 {
-                    let groups = sums.entry(codes.of(self, number)).or_default();
+                    let (groups, example) =
+                        sums.entry(codes.of(self, number)).or_insert((Default::default(), number));
+                    // The order of discovery must not show.
+                    if self.combinations.is_none() && step(number) < step(*example) {
+                        *example = number;
+                    }
                     groups.iter_mut().zip(moments).for_each(|(group, moments)| group.add(moments));
                 }
             },
         );
-        let fewest_samples = sums.values().map(|[first, second]| first.count.max(second.count)).min();
-        sums.retain(|_, groups| differ(*groups, traces, bound));
+        let scarce = (sums.values())
+            .filter(|(groups, _)| {
+                self.combinations.is_none() && groups.iter().all(|group| group.count < enough)
+            })
+            .map(|&(_, example)| example)
+            .collect();
+        sums.retain(|_, (groups, _)| differ(*groups, traces, bound));
         if !sums.is_empty() {
             let mut gauge = Gauge::default();
             self.each(|number, moments, _| {
@@ -104,6 +115,6 @@ impl Tally {
             });
         }
         let suspects = sums.into_keys().flatten().flatten().map(|code| codes.all[code as usize].0).collect();
-        RareVisits { suspects, fewest_samples }
+        RareVisits { suspects, scarce }
     }
 }

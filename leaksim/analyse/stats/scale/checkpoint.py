@@ -32,7 +32,7 @@ from leaksim.simulate.execute.simulator import Simulator, Worker
 
 FORMAT = 4
 _SECONDS_BETWEEN_SAVES = 60.0
-_ADDRESSES = ("untested_addresses", "suspects")
+_SETS = ("untested_addresses", "suspects", "scarce")
 _LEAKS = ("leaks", "declassified", "doubtful")
 _COUNTS = (
     "traces",
@@ -41,7 +41,6 @@ _COUNTS = (
     "untested",
     "tested_samples",
     "untested_samples",
-    "has_rare_code",
     "threshold",
     "detectable",
 )
@@ -146,7 +145,7 @@ class Checkpoint:
 
 def _outcome_as_stored(outcome: Outcome) -> tuple[dict[str, object], Arrays]:
     facts: dict[str, object] = {name: getattr(outcome, name) for name in _COUNTS}
-    facts.update((name, sorted(getattr(outcome, name))) for name in _ADDRESSES)
+    facts.update((name, sorted(getattr(outcome, name))) for name in _SETS)
     arrays = {
         f"{kind}.{name}": array for kind in _LEAKS for name, array in asdict(getattr(outcome, kind)).items()
     }
@@ -170,6 +169,7 @@ def _outcome_from(facts: Mapping[str, Any], arrays: Arrays) -> Outcome:
         keys=arrays["keys"],
         untested_addresses=frozenset(facts["untested_addresses"]),
         suspects=frozenset(facts["suspects"]),
+        scarce=frozenset(map(tuple, facts["scarce"])),
         peaks=peaks,
         **{name: facts[name] for name in _COUNTS},
     )

@@ -1,0 +1,87 @@
+"""Code that few traces reach must not pass for that reason."""
+
+import pytest
+from support.running import found, run_lines
+
+INPUTS = {"x": ("secret", "r0 r1"), "m": ("random", "r2")}
+USE = "mov r8, r0; mov r9, r2; mov r10, r1"
+RELEASED = 'outputs.out = { bytes = 4, at = "r6", released = true }'
+
+
+def run_rarely(folder, bits, line, after=(), inputs=INPUTS, model="hw", **options):
+    """The second line runs in one trace of 2 ** bits."""
+    lines = [f"lsls r4, r2, #{32 - bits}; bne 1f", line, f"1: {USE}", *after]
+    return run_lines(folder, lines, inputs, model=model, **options)
+
+
+def doubted(report):
+    return [(doubt.kind, [site.location.line for site in doubt.sites]) for doubt in report.doubts]
+
+
+@pytest.mark.parametrize("bits", [6, 8, 9])
+def test_an_unmasking_that_a_group_meets_a_few_times_at_most_is_a_finding(tmp_path, bits):
+    report = run_rarely(tmp_path, bits, "eor r5, r0, r1")
+    assert found(report) == {(2, "register-value")}
+    assert report.findings[0].secrets == ("x",)
+
+
+def test_so_is_a_transition_out_of_rare_code(tmp_path):
+    report = run_rarely(tmp_path, 8, "mov r10, r0", model="hd")
+    assert found(report) == {(3, "register-overwrite")}
+
+
+def test_the_class_of_public_zeros_takes_part_and_keeps_its_name(tmp_path):
+    # With any other public input, this is zero whatever the secret.
+    line = "cmp r3, #0; ite eq; moveq r5, #-1; movne r5, #0; and r6, r5, r0; and r5, r1; eor r5, r6"
+    report = run_rarely(tmp_path, 8, line, inputs=INPUTS | {"p": ("public", "r3")})
+    (finding,) = report.findings
+    assert (finding.witness.input_class, finding.witness.label) in [
+        (2, "all zeros, public zeros"),
+        (3, "public zeros"),
+    ]
+
+
+@pytest.mark.parametrize("options", [{}, {"engine": "unicorn"}, {"jobs": 2}])
+def test_an_unmasking_too_rare_for_any_test_ends_the_pass(tmp_path, options):
+    report = run_rarely(tmp_path, 12, "eor r5, r0, r1", **options)
+    assert (report.verdict, doubted(report)) == ("inconclusive", [("rare-unmasking", [2])])
+
+
+def test_more_traces_then_make_it_a_finding(tmp_path):
+    assert found(run_rarely(tmp_path, 12, "eor r5, r0, r1", traces=65536)) == {(2, "register-value")}
+
+
+def test_a_resumed_run_knows_of_the_rare_code(tmp_path):
+    for _ in range(2):
+        report = run_rarely(tmp_path, 12, "eor r5, r0, r1", checkpoint=tmp_path / "kept")
+        assert doubted(report) == [("rare-unmasking", [2])]
+
+
+@pytest.mark.parametrize("bits", [6, 9, 12])
+def test_masked_values_in_rare_code_pass(tmp_path, bits):
+    assert run_rarely(tmp_path, bits, "eor r5, r0, r2, ror #16; mov r6, r0; mov r7, r1").verdict == "clean"
+
+
+def test_a_released_value_in_rare_code_is_declassified(tmp_path):
+    report = run_rarely(tmp_path, 7, "eor r5, r0, r1", ["eor r6, r0, r1"], extra=RELEASED)
+    assert report.verdict == "clean"
+    assert {finding.site.location.line for finding in report.declassified} == {2, 4}
+
+
+TWO_SECRETS = {"x": ("secret", "r0 r1"), "y": ("secret", "r11 r12"), "m": ("random", "r2")}
+
+
+def test_a_later_released_decision_excuses_no_rare_code(tmp_path):
+    decide = ["and r6, r11, #1; and r7, r12, #1; eors r6, r7; bne 2f; nop; 2:"]
+    report = run_rarely(tmp_path, 12, "eor r5, r0, r1", decide, TWO_SECRETS, extra=RELEASED)
+    assert doubted(report) == [("rare-unmasking", [2])]
+
+
+def test_a_value_that_a_released_decision_has_fixed_is_not_unmasked(tmp_path):
+    lines = [
+        f"{USE}; and r6, r0, #1; and r7, r1, #1; eors r6, r7; bne 1f",
+        "lsls r4, r2, #21; bne 1f",
+        "mov r5, r6",
+        "1:",
+    ]
+    assert run_lines(tmp_path, lines, INPUTS, model="hw", extra=RELEASED).verdict == "clean"
