@@ -129,11 +129,11 @@ class Tally:
         """Adds what a tally of the same order exported, except to retired statistics, or replaces all."""
 
     def summary(self, enough: int) -> dict[str, Any]: ...
-    def rare_visits(self, traces: int, bound: float, enough: int) -> tuple[list[int], list[int]]:
+    def rare_visits(self, traces: int, bound: float, enough: int) -> tuple[list[int], list[int], bool]:
         """Adds up the visits that only some traces make.
 
-        Returns the addresses where |t| is then above the bound, and at the first order the number of a probe
-        of each code that still has under `enough` samples.
+        Returns the addresses where |t| is then above the bound, the numbers of the probes that
+        `Outcome.scarce` describes, and `Outcome.wants_traces`.
         """
 
     def hits(self, threshold: float) -> _Words:

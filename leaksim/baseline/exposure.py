@@ -173,7 +173,8 @@ class _Changes:
         return self._values[sorted(self._at(address, None))]
 
     def _at(self, address: int, component: str | None, visits: int | None = None) -> list[int]:
-        events = enumerate(self._program.bound[address].events)
+        # An observer knows only the code on the paths that it has replayed.
+        events = enumerate(self._program.bound[address].events if address in self._program.bound else ())
         chosen = (number for number, event in events if component in (None, event.component.name))
         return [index for number in chosen for index in self._by_code[address, number][:visits]]
 

@@ -105,7 +105,8 @@ class Caveats:
 
     def note_unmasked(self, addresses: Iterable[int]) -> None:
         message = (
-            "code that too few traces reach for a test handles unmasked secrets. Raise --traces to test it."
+            "a secret is unmasked in code that too few traces reach for a test. Mend or waive it, "
+            "or raise --traces."
         )
         self.doubts.append(Notice("rare-unmasking", message, self._sites(addresses)))
 

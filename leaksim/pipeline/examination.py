@@ -20,7 +20,7 @@ from leaksim.analyse.stats.plan import OrderPlan, Survey, plan_order
 from leaksim.analyse.stats.scale.checkpoint import Checkpoint, open_checkpoint
 from leaksim.analyse.stats.scale.cluster import Cluster
 from leaksim.analyse.stats.scale.shards import local_feeder
-from leaksim.analyse.stats.search import Outcome, Search, Task
+from leaksim.analyse.stats.search import Outcome, Search, Sift, Task
 from leaksim.analyse.stats.timeline import Peaks
 from leaksim.base.arrays import Keys, distinct
 from leaksim.base.options import OnProgress, Options, Progress
@@ -53,6 +53,8 @@ class Examination:
         """As `Outcome.suspects`."""
         self.scarce: list[tuple[Task, list[Probe]]] = []
         """As `Outcome.scarce`, of the tasks that have any."""
+        self.wanting_traces: list[InputClass] = []
+        """As `Outcome.wants_traces`."""
         self.caveats = Caveats(simulator, classes, options.order)
         self._cluster = cluster
         self._scenario = simulator.harness.scenario
@@ -115,7 +117,7 @@ class Examination:
         sites = {a: site_of(self.simulator.program, a) for a in distinct(addresses).tolist()}
         return Timeline(addresses, t, sites, keys)
 
-    def test(self, plans: Sequence[OrderPlan], traces: int, seen: Survey) -> int:
+    def test(self, plans: Sequence[OrderPlan], traces: int, seen: Survey, sift: Sift | None = None) -> int:
         """Tests each order, and returns the number of instructions in all traces."""
         sizes = group_sizes(traces, len(self.classes))
         lower: list[Keys] = []
@@ -143,7 +145,7 @@ class Examination:
                 feeder=feeder,
                 keeps_peaks=self._peaks is not None,
                 declassify=declassify,
-                sift=accepted.sift if accepted else None,
+                sift=accepted.sift if accepted else sift,
                 settled=settled,
                 common=common_group(self.classes, min(sizes[-1]), seen.probes, feeder),
             )
@@ -172,11 +174,11 @@ class Examination:
             leaking = set(map(identity_of, self.findings))
             self.declassified += [other for other in others if identity_of(other) not in leaking]
             self.suspects.update(*(outcome.suspects for outcome in outcomes))
-            self.scarce += [
-                (task, [Probe(*fields) for fields in sorted(outcome.scarce)])
-                for task, outcome in zip(tasks, outcomes, strict=True)
-                if outcome.scarce
-            ]
+            for task, outcome in zip(tasks, outcomes, strict=True):
+                if outcome.scarce:
+                    self.scarce.append((task, [Probe(*fields) for fields in sorted(outcome.scarce)]))
+                if outcome.wants_traces:
+                    self.wanting_traces.append(task.input_class)
             self.caveats.cover(plan, outcomes, traces)
             instructions = instructions or sum(outcome.instructions for outcome in outcomes)
         return instructions

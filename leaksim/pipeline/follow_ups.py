@@ -5,12 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from leaksim.analyse.explain.rare_code import exposed_probes
 from leaksim.analyse.stats import thresholds
 from leaksim.analyse.stats.classes import most_telling
-from leaksim.analyse.stats.findings import findings_of, place_of
+from leaksim.analyse.stats.findings import findings_of, unmeasured
 from leaksim.analyse.stats.hidden_copies import hidden_copies
 from leaksim.analyse.stats.iterations import by_visit, without_drift
+from leaksim.analyse.stats.leaks import ADDRESS
 from leaksim.analyse.stats.plan import OrderPlan, Survey, plan_orders, survey
 from leaksim.analyse.stats.pooling import pool
 from leaksim.pipeline.examination import Examination
@@ -67,35 +70,45 @@ def retest_behind_decisions(
 
 def retest_rare_code(first: Examination, plans: Sequence[OrderPlan], traces: int, seen: Survey) -> None:
     """Few classes with larger groups meet it often enough, as they do the retry after a mask byte of zero."""
-    if not first.scarce or first.options.tvla:
+    if not first.wanting_traces or first.options.tvla:
         return
     affordable = min(thresholds.affordable_traces(seen.instructions), thresholds.TIMES_FOR_RARE_CODE * traces)
     if affordable < traces and _fails(first, first.so_far(plans, traces, 0)):
         return
-    chosen = most_telling(first.classes, first.scarce[-1][0].input_class)
+    chosen = most_telling(first.classes, first.wanting_traces[-1])
     classes = [replace(each, index=index) for index, each in enumerate(chosen)]
+    known = {finding.address for finding in (*first.findings, *first.declassified)}
+    judged = [*known - first.caveats.untested_probes]
 
     def renumbered(findings: Sequence[Finding]) -> list[Finding]:
         witnesses = (replace(f.witness, input_class=chosen[f.witness.input_class].index) for f in findings)
         return [replace(f, witness=witness) for f, witness in zip(findings, witnesses, strict=True)]
 
     again = first.another(first.simulator, classes, None)
-    again.test(plans[:1], max(affordable, traces), seen)
+    again.test(
+        plans[:1],
+        max(affordable, traces),
+        seen,
+        lambda _, points, __: ~np.isin(points[:, 0, ADDRESS], judged),
+    )
     first.add(renumbered(again.findings), renumbered(again.declassified))
     first.suspects |= again.suspects
     first.scarce += again.scarce
 
 
 def inspect_rare_code(first: Examination, report: Report, seen: Survey) -> None:
-    """A pass has to hold for the code that is too rare even for that."""
+    """A pass has to hold for the code that no test could judge."""
     if not first.scarce or report.doubts or first.options.tvla or _fails(first, report):
         return
-    simulator, accepted = first.simulator, (*first.findings, *first.declassified)
-    decisions = {finding.witness.probes[-1].step for finding in accepted if finding.component == CONTROL_FLOW}
-    probes = exposed_probes(simulator, first.scarce, decisions, seen.instructions)
-    exposed = {place_of(simulator.program, probe) for probe in probes}
-    if places := exposed - {(finding.address, finding.component) for finding in accepted}:
-        first.caveats.note_unmasked({address for address, _ in places})
+    simulator, released = first.simulator, {finding.address for finding in first.declassified}
+    if not (probes := exposed_probes(simulator, first.scarce, released, seen.instructions)):
+        return
+    leaks = unmeasured(probes, first.scarce[0][0].input_class)
+    known = set(map(identity_of, (*first.findings, *first.declassified)))
+    likely = [f for f in findings_of(leaks, simulator.program, first.classes) if identity_of(f) not in known]
+    # Waivers and baselines accept them as they would the findings.
+    if left := first.assessor.judged(replace(report, findings=tuple(likely))).findings:
+        first.caveats.note_unmasked({finding.address for finding in left})
 
 
 def retest_hidden_copies(first: Examination, report: Report) -> None:

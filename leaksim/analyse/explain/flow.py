@@ -94,16 +94,17 @@ class Dataflow:
         steps: Collection[int],
         codes: Mapping[Code, bool] | None = None,
         fewest_steps: int = 0,
+        draw: int = 0,
     ) -> None:
         """Of the first trace of a batch. It keeps the samples of the steps.
 
         With `codes` it keeps only theirs, and also their first visits and the first that show a leak.
-        True marks those whose value leaks by itself.
+        True marks those whose value leaks by itself. Each `draw` sets other masks beside that trace.
         """
         harness = simulator.harness
         self.variables = Variables(harness)
         self.harness_addresses = harness.setup.harness.keys()
-        rows = _ensemble(simulator, batch)
+        rows = _ensemble(simulator, batch, _MASKS + draw)
         self.row: Words = batch.rows[0]
         snapshots = [(w.address, w.registers, [_cell(*cell) for cell in w.cells]) for w in harness.snapshots]
         limits = fewest_steps, _MOST_NEW_NODES
@@ -154,13 +155,13 @@ def _cell(base: Value, offset: int) -> tuple[int | None, int]:
     return base.number, offset & WORD_MASK
 
 
-def _ensemble(simulator: Simulator, batch: Batch) -> Words:
+def _ensemble(simulator: Simulator, batch: Batch, key: int) -> Words:
     harness, half = simulator.harness, _native.FLOW_TRACES // 2
-    secrets = harness.draw(Group(~_MASKS), 0, 1).values
+    secrets = harness.draw(Group(~key), 0, 1).values
     publics, fixed = (
         {v.name: values[v.name][0].tobytes() for v in harness.scenario.inputs if v.role is role}
         for role, values in ((Role.PUBLIC, batch.values), (Role.SECRET, secrets))
     )
-    rows = np.concatenate([harness.draw(Group(_MASKS, publics | held), 0, half).rows for held in (fixed, {})])
+    rows = np.concatenate([harness.draw(Group(key, publics | held), 0, half).rows for held in (fixed, {})])
     rows[0] = batch.rows[0]
     return rows

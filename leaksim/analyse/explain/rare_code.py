@@ -5,10 +5,11 @@ One trace that came there is enough: its data flow holds the same path under man
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from itertools import islice, takewhile
+import sys
+from collections.abc import Collection, Iterator, Sequence
+from itertools import islice
 
-from leaksim.analyse.explain.flow import Dataflow
+from leaksim.analyse.explain.flow import Dataflow, Occurrence
 from leaksim.analyse.explain.paths import covering
 from leaksim.analyse.stats.tasks import Task
 from leaksim.results.records import Probe
@@ -24,16 +25,17 @@ _STEPS_OF_ALL_PATHS = 1 << 21
 def exposed_probes(
     simulator: Simulator,
     scarce: Sequence[tuple[Task, Sequence[Probe]]],
-    decisions: set[int],
+    released: Collection[int],
     instructions: float,
 ) -> set[Probe]:
-    """Of those that each task met, the ones with a bit that the secrets change and the masks do not.
+    """Of the code that each task met, the visits with a bit that the secrets change and the masks do not.
 
-    A flow takes one path for all secrets, so it is believed only up to the steps where those decide.
+    What the instructions at the `released` addresses unmask does not count.
     """
     recorded = [(task, [recorded_as(simulator.program, p) for p in probes]) for task, probes in scarce]
     waiting = {_code(probe) for _, probes in recorded for probe in probes}
     steps = {probe.step for _, probes in recorded for probe in probes}
+    watched = {(address, event): False for address, event, _ in waiting}
 
     def traces() -> Iterator[Batch]:
         for task, probes in recorded:
@@ -42,13 +44,34 @@ def exposed_probes(
                 if sought := [(probe,) for probe in probes if _code(probe) in waiting]:
                     yield from covering(simulator, sought, groups, first, min(_TRACES_AT_ONCE, size - first))
 
+    def exposed_in(flow: Dataflow) -> set[Probe]:
+        bare = (each for each in flow.occurrences if each.is_present and each.is_exposed)
+        return {each.probe for each in bare if not _is_released(flow, each, released)}
+
     exposed, affordable = set(), int(_STEPS_OF_ALL_PATHS / max(instructions, 1))
     for batch in islice(traces(), max(2, min(_MOST_PATHS, affordable))):
-        met = [each for each in Dataflow(simulator, batch, steps | decisions).occurrences if each.is_present]
-        believed = takewhile(lambda each: each.probe.step not in decisions, met)
-        exposed |= {each.probe for each in believed if each.is_exposed and _code(each.probe) in waiting}
-        waiting -= {_code(each.probe) for each in met}
+        flow = Dataflow(simulator, batch, steps, watched, sys.maxsize)
+        if hits := {probe for probe in exposed_in(flow) if _code(probe) in waiting}:
+            # A masked bit that is seldom set can look bare under one draw of masks.
+            exposed |= hits & exposed_in(Dataflow(simulator, batch, {hit.step for hit in hits}, draw=1))
+        waiting -= {
+            _code(each.probe) for each in flow.occurrences if each.is_present and each.probe.step in steps
+        }
     return exposed
+
+
+def _is_released(flow: Dataflow, sample: Occurrence, released: Collection[int]) -> bool:
+    """Whether it has bare words, and all of them are made from those that became bare at these addresses."""
+    seen = {term for term in sample.nodes if flow[term].is_exposed}
+    waiting = [*seen]
+    while waiting:
+        node = flow[waiting.pop()]
+        parents = {term for term in node.parents if flow[term].is_exposed}
+        if not parents and node.address not in released:
+            return False
+        waiting += parents - seen
+        seen |= parents
+    return bool(seen)
 
 
 def _code(probe: Probe) -> tuple[int, int, int]:

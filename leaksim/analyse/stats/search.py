@@ -38,6 +38,7 @@ _MEANS = slice(2, 4)
 
 Numbers = NDArray[np.uint32]
 Flags = NDArray[np.bool_]
+Sift = Callable[[Task, Keys, float], Flags]
 
 
 class Search(NamedTuple):
@@ -52,8 +53,8 @@ class Search(NamedTuple):
     feeder: Feeder
     keeps_peaks: bool = False
     declassify: Callable[[Task, Keys, float], Released] | None = None
-    sift: Callable[[Task, Keys, float], Flags] | None = None
-    """Tells which hits are more than the echo of an accepted leak of lower order."""
+    sift: Sift | None = None
+    """Tells which hits may be news. The echo of an accepted leak of lower order is none."""
     settled: Settled | None = None
     common: CommonGroup | None = None
 
@@ -103,7 +104,9 @@ class _Trial:
         summary, instructions = tally.summary(thresholds.ENOUGH_SAMPLES), tally.instructions
         threshold = self._threshold(summary["compared"])
         paths_vary = self._plan.paths_vary or summary["untested"]
-        suspects, scarce = self._rare_visits(sizes[0], threshold) if paths_vary else ([], [])
+        suspects, scarce, wants_traces = (
+            self._rare_visits(sizes[0], threshold) if paths_vary else ([], [], False)
+        )
         peaks = peaks_of(tally) if self._search.keeps_peaks else None
         outcome = self._judge(replace(self._task, sizes=sizes), threshold)
         self._search.advance(planned - _SCREENING_WORK * sum(sizes))
@@ -118,6 +121,7 @@ class _Trial:
             untested_addresses=frozenset(summary["untested_addresses"]),
             suspects=frozenset(suspects),
             scarce=frozenset(scarce),
+            wants_traces=wants_traces,
             threshold=threshold,
             detectable=thresholds.detectable_difference(threshold, summary["standard_error"]),
             peaks=peaks,
@@ -193,11 +197,11 @@ class _Trial:
             self._feed_screening(side, range(done, size))
         return sizes
 
-    def _rare_visits(self, traces: int, threshold: float) -> tuple[list[int], list[tuple[int, ...]]]:
+    def _rare_visits(self, traces: int, threshold: float) -> tuple[list[int], list[tuple[int, ...]], bool]:
         near_miss, enough = threshold - thresholds.NEAR_MISS, thresholds.ENOUGH_SAMPLES
-        suspects, scarce = self._tally.rare_visits(traces, near_miss, enough)
+        suspects, scarce, wants_traces = self._tally.rare_visits(traces, near_miss, enough)
         points = self._tally.points(np.array(scarce, np.uint32))
-        return suspects, [*map(tuple, points[:, 0, STEP:].tolist())]
+        return suspects, [*map(tuple, points[:, 0, STEP:].tolist())], wants_traces
 
     def _hits(self, threshold: float) -> Numbers:
         tally, search = self._tally, self._search

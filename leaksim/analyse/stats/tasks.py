@@ -65,7 +65,9 @@ class Outcome:
     suspects: frozenset[int] = frozenset()
     """The addresses that seem to leak once the visits are added up which only some traces make."""
     scarce: frozenset[tuple[int, ...]] = frozenset()
-    """At the first order, the fields of a probe of each code that has too few samples even then."""
+    """At the first order, the fields of a probe of each code whose every such visit went untested."""
+    wants_traces: bool = False
+    """Whether one of those has too few samples in both groups, even over all its visits."""
     threshold: float = 0.0
     detectable: float = 0.0
     peaks: StepPeaks | None = None

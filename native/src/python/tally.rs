@@ -141,9 +141,15 @@ impl PyTally {
         Ok(fields)
     }
 
-    fn rare_visits(&self, py: Python<'_>, traces: u32, bound: f64, enough: u64) -> (Vec<u32>, Vec<u32>) {
+    fn rare_visits(
+        &self,
+        py: Python<'_>,
+        traces: u32,
+        bound: f64,
+        enough: u32,
+    ) -> (Vec<u32>, Vec<u32>, bool) {
         let found = py.detach(|| self.0.rare_visits(traces, bound, enough));
-        (Vec::from_iter(found.suspects), found.scarce)
+        (Vec::from_iter(found.suspects), found.scarce, found.wants_traces)
     }
 
     fn hits<'py>(&self, py: Python<'py>, threshold: f64) -> Bound<'py, PyArray1<u32>> {

@@ -20,6 +20,8 @@ const PLAIN: f64 = 10.0;
 #[derive(Clone, Copy, Default)]
 struct OverVisits {
     count: u64,
+    /// Of one visit, and so at least how many traces came here.
+    most: u32,
     sum: i128,
     squares: u128,
 }
@@ -27,6 +29,7 @@ struct OverVisits {
 impl OverVisits {
     fn add(&mut self, moments: Moments) {
         self.count += u64::from(moments.count);
+        self.most = self.most.max(moments.count);
         self.sum += i128::from(moments.sum);
         self.squares += moments.squares;
     }
@@ -70,13 +73,15 @@ impl Codes {
 pub struct RareVisits {
     /// The addresses of all points of what is beyond the bound.
     pub suspects: BTreeSet<u32>,
-    /// At the first order, a probe of each code that has too few samples in both groups.
+    /// At the first order, a probe of each code whose every visit has too few samples in a group.
     pub scarce: Vec<u32>,
+    /// Whether one of those has too few in both groups, over all its visits.
+    pub wants_traces: bool,
 }
 
 impl Tally {
     /// `traces` are those of the first group.
-    pub fn rare_visits(&self, traces: u32, bound: f64, enough: u64) -> RareVisits {
+    pub fn rare_visits(&self, traces: u32, bound: f64, enough: u32) -> RareVisits {
         let (mut codes, mut sums) = (Codes::default(), FxHashMap::<_, ([OverVisits; 2], u32)>::default());
         let step = |probe: u32| self.probes.point(probe).step;
         self.each(
@@ -96,12 +101,11 @@ impl Tally {
                 }
             },
         );
-        let scarce = (sums.values())
-            .filter(|(groups, _)| {
-                self.combinations.is_none() && groups.iter().all(|group| group.count < enough)
-            })
-            .map(|&(_, example)| example)
-            .collect();
+        let (mut scarce, mut wants_traces) = (Vec::new(), false);
+        for (groups, example) in sums.values().filter(|_| self.combinations.is_none()) {
+            scarce.extend(groups.iter().any(|group| group.most < enough).then_some(example));
+            wants_traces |= groups.iter().all(|group| group.count < enough.into());
+        }
         sums.retain(|_, (groups, _)| differ(*groups, traces, bound));
         if !sums.is_empty() {
             let mut gauge = Gauge::default();
@@ -115,6 +119,6 @@ impl Tally {
             });
         }
         let suspects = sums.into_keys().flatten().flatten().map(|code| codes.all[code as usize].0).collect();
-        RareVisits { suspects, scarce }
+        RareVisits { suspects, scarce, wants_traces }
     }
 }

@@ -85,3 +85,48 @@ def test_a_value_that_a_released_decision_has_fixed_is_not_unmasked(tmp_path):
         "1:",
     ]
     assert run_lines(tmp_path, lines, INPUTS, model="hw", extra=RELEASED).verdict == "clean"
+
+
+def test_code_behind_a_released_decision_that_no_fixed_group_takes_is_inspected(tmp_path):
+    lines = [
+        f"{USE}; uxtb r6, r11; uxtb r7, r12; eor r6, r7; cmp r6, #0x5a; bne 1f",
+        "eor r5, r0, r1",
+        "1:",
+    ]
+    report = run_lines(tmp_path, lines, TWO_SECRETS, model="hw", extra=RELEASED, traces=1 << 20)
+    assert doubted(report) == [("rare-unmasking", [2])]
+
+
+@pytest.mark.parametrize(
+    "loop",
+    [
+        "mov r6, r2; movs r7, #5; 2: eor r5, r0, r6; cmp r7, #3; ite eq; moveq r6, r1; movne r6, r2",
+        "movs r7, #200; 2: eor r5, r0, r1",
+    ],
+    ids=["in one iteration", "in many"],
+)
+def test_every_visit_of_a_rare_loop_is_inspected(tmp_path, loop):
+    report = run_rarely(tmp_path, 12, f"{loop}; subs r7, #1; bne 2b")
+    assert doubted(report) == [("rare-unmasking", [2])]
+
+
+@pytest.mark.parametrize("operation", ["and", "orr"])
+def test_shares_that_mix_off_the_usual_path_are_a_finding(tmp_path, operation):
+    assert found(run_rarely(tmp_path, 4, f"{operation} r5, r0, r1")) == {(2, "register-value")}
+
+
+def test_a_waiver_accepts_what_it_would_as_a_finding(tmp_path):
+    waiver = '[[waivers]]\nfunction = "f"\nreason = "A test mode."'
+    assert run_rarely(tmp_path, 12, "eor r5, r0, r1", extra=waiver).verdict == "clean"
+
+
+def test_masked_bits_that_are_seldom_set_are_not_taken_for_bare(tmp_path):
+    shifts = [(first, second) for first in range(1, 32) for second in range(1, 32)]
+    products = "; ".join(f"and r5, r0, r11, ror #{a}; and r5, r5, r3, ror #{b}" for a, b in shifts)
+    inputs = TWO_SECRETS | {"z": ("secret", "r3 r7")}
+    lines = [
+        "lsls r4, r2, #20; bne.w 1f",
+        products,
+        f"1: {USE}; mov r8, r11; mov r9, r12; mov r8, r3; mov r9, r7",
+    ]
+    assert run_lines(tmp_path, lines, inputs, model="hw").verdict == "clean"

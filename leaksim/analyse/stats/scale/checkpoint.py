@@ -41,6 +41,7 @@ _COUNTS = (
     "untested",
     "tested_samples",
     "untested_samples",
+    "wants_traces",
     "threshold",
     "detectable",
 )
