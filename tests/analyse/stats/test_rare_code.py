@@ -128,5 +128,7 @@ def test_masked_bits_that_are_seldom_set_are_not_taken_for_bare(tmp_path):
         "lsls r4, r2, #20; bne.w 1f",
         products,
         f"1: {USE}; mov r8, r11; mov r9, r12; mov r8, r3; mov r9, r7",
+        # So that the rare code has only a small share of all samples.
+        ".rept 100; mov r8, r0; .endr",
     ]
     assert run_lines(tmp_path, lines, inputs, model="hw").verdict == "clean"
