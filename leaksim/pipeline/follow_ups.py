@@ -73,7 +73,9 @@ def retest_rare_code(first: Examination, plans: Sequence[OrderPlan], traces: int
     if not first.wanting_traces or first.options.tvla:
         return
     affordable = min(thresholds.affordable_traces(seen.instructions), thresholds.TIMES_FOR_RARE_CODE * traces)
-    if affordable < traces and _fails(first, first.so_far(plans, traces, 0)):
+    # Declassification replays every trace, at many times the cost.
+    is_costly = affordable < traces or bool(first.declassified)
+    if is_costly and _fails(first, first.so_far(plans, traces, 0)):
         return
     chosen = most_telling(first.classes, first.wanting_traces[-1])
     classes = [replace(each, index=index) for index, each in enumerate(chosen)]
@@ -87,7 +89,7 @@ def retest_rare_code(first: Examination, plans: Sequence[OrderPlan], traces: int
     again = first.another(first.simulator, classes, None)
     again.test(
         plans[:1],
-        max(affordable, traces),
+        traces if is_costly else affordable,
         seen,
         lambda _, points, __: ~np.isin(points[:, 0, ADDRESS], judged),
     )

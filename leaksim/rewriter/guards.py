@@ -98,4 +98,6 @@ def _recorded(
     observer = observing(simulator, lambda lifted: observe(lifted) if lifted.address in statements else ())
     for run in observer.once(lambda worker: worker.record(batch, values=True)).runs:
         for (step, event, _), values in zip(run.events.tolist(), run.values, strict=True):
-            yield int(run.addresses[step]), (int(run.keys[step]), event), set(values[0, 0].tolist())
+            # Every decision is recorded too.
+            if (address := int(run.addresses[step])) in statements:
+                yield address, (int(run.keys[step]), event), set(values[0, 0].tolist())

@@ -40,7 +40,8 @@ def render(repair: Repair, *, whole_diff: bool = False) -> Iterator[Text]:
         f"Each edit provably keeps the results, and both versions agree on {repair.compared_inputs} inputs."
     )
     yield from _remaining(repair.remaining)
-    yield from (Text(printable(doubt.message), "yellow") for doubt in repair.report.doubts)
+    for label, notice in brief.notices(repair.report):
+        yield Text(printable(f"{label}: {notice.message}"), "yellow")
     yield _verdict(repair)
     yield from (Text(printable(line), "dim") for line in brief.limits(repair.report))
     command = "prove" if repair.is_proved else "run"

@@ -6,6 +6,7 @@ import pytest
 from support.repairs import repaired, write_sources
 
 import leaksim
+from leaksim.cli.main import main
 
 pytestmark = pytest.mark.slow
 
@@ -60,3 +61,16 @@ def test_a_table_of_distances_whose_other_cases_never_run(tmp_path, jump):
     body = f"and r2, #1 / adr r12, 1f / {jump} / 2: {SWAP} / bx lr / 3: mvn r0, r0"
     result = repaired(write_sources(tmp_path, body, X), pointers=0, results=2)
     assert all("computes addresses" in each.reason for each in result.remaining)
+
+
+def test_a_conditional_load_beside_a_branch_on_a_mask(tmp_path):
+    body = f"ldr r3, =cells / lsls r2, #1 / it cs / ldrcs r3, [r3] / lsls r2, #1 / bcs 1f / nop / 1: {SWAP}"
+    scenario = write_sources(tmp_path, body, X | {"r": ("random", "r2")}, data=CELLS)
+    assert leaksim.repair(scenario, tmp_path / "out", traces=16384, jobs=1).report.verdict == "clean"
+
+
+def test_the_check_of_a_repair_tells_of_code_that_went_untested(tmp_path, capsys):
+    body = f"lsls r2, #24 / bne 1f / movs r2, #1 / 1: {SWAP}"
+    scenario = write_sources(tmp_path, body, X | {"r": ("random", "r2")})
+    assert main(["repair", str(scenario), "-o", str(tmp_path / "out"), "--traces", "8192"]) == 0
+    assert "went untested" in " ".join(capsys.readouterr().out.split())

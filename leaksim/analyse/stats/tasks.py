@@ -67,7 +67,7 @@ class Outcome:
     scarce: frozenset[tuple[int, ...]] = frozenset()
     """At the first order, the fields of a probe of each code whose every such visit went untested."""
     wants_traces: bool = False
-    """Whether one of those has too few samples in both groups, even over all its visits."""
+    """Whether some code has too few samples even over all its visits, or seems to leak in untested ones."""
     threshold: float = 0.0
     detectable: float = 0.0
     peaks: StepPeaks | None = None

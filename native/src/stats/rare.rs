@@ -15,6 +15,10 @@ use crate::lanes::LANES;
 
 /// The |z| from which one visit is all but sure to be confirmed, so that the others can add nothing.
 const PLAIN: f64 = 10.0;
+/// The |z| at which an untested visit stands out, how often chance takes it there, and the samples that it needs.
+const STRIKING: f64 = 3.0;
+const CHANCE_TO_STRIKE: f64 = 0.0027;
+const FEWEST_TO_STRIKE: u32 = 3;
 
 /// Wider than `Moments`, since each trace may bring thousands of samples.
 #[derive(Clone, Copy, Default)]
@@ -70,19 +74,56 @@ impl Codes {
     }
 }
 
+/// The visits of one code that only some traces make.
+#[derive(Default)]
+struct Visits {
+    all: [OverVisits; 2],
+    /// Those with too few samples for a test of their own.
+    untested: [OverVisits; 2],
+    /// How many of those have samples for a rough one, and how many stand out in it.
+    compared: u32,
+    striking: u32,
+    /// At the first order, a probe.
+    example: u32,
+}
+
+impl Visits {
+    #[inline(always)]
+    fn add(&mut self, moments: [Moments; 2], enough: u32, gauge: &mut Gauge) {
+        let add_to = |groups: &mut [OverVisits; 2]| (0..2).for_each(|side| groups[side].add(moments[side]));
+        add_to(&mut self.all);
+        if fewest(moments) < enough {
+            add_to(&mut self.untested);
+        }
+        if (FEWEST_TO_STRIKE..enough).contains(&fewest(moments)) {
+            self.compared += 1;
+            self.striking +=
+                u32::from(!gauge.is_below(moments, STRIKING) && Comparison::of(moments).is_beyond(STRIKING));
+        }
+    }
+
+    /// In a sum the visits may cancel or be outnumbered, so it also counts if more stand out than chance makes.
+    fn seem_to_leak_untested(&self, traces: u32, bound: f64) -> bool {
+        let expected = CHANCE_TO_STRIKE * f64::from(self.compared);
+        f64::from(self.striking) >= expected + 4.0 * expected.sqrt() + 3.0
+            || differ(self.untested, traces, bound)
+    }
+}
+
 pub struct RareVisits {
-    /// The addresses of all points of what is beyond the bound.
+    /// The addresses of all points of what seems to leak.
     pub suspects: BTreeSet<u32>,
     /// At the first order, a probe of each code whose every visit has too few samples in a group.
     pub scarce: Vec<u32>,
-    /// Whether one of those has too few in both groups, over all its visits.
+    /// Whether some code has too few in both groups over all its visits, or seems to leak in the untested ones.
     pub wants_traces: bool,
 }
 
 impl Tally {
     /// `traces` are those of the first group.
     pub fn rare_visits(&self, traces: u32, bound: f64, enough: u32) -> RareVisits {
-        let (mut codes, mut sums) = (Codes::default(), FxHashMap::<_, ([OverVisits; 2], u32)>::default());
+        let (mut codes, mut gauge) = (Codes::default(), Gauge::default());
+        let (mut sums, is_first_order) = (FxHashMap::<_, Visits>::default(), self.combinations.is_none());
         let step = |probe: u32| self.probes.point(probe).step;
         self.each(
             #[inline(always)]
@@ -91,24 +132,26 @@ impl Tally {
                 let count = moments[0].count;
                 let is_in_all = count >= traces || count % LANES as u32 == 0 && self.retired.has(number);
                 if !is_in_all && count | moments[1].count != 0 {
-                    let (groups, example) =
-                        sums.entry(codes.of(self, number)).or_insert((Default::default(), number));
+                    let fresh = || Visits { example: number, ..Default::default() };
+                    let visits = sums.entry(codes.of(self, number)).or_insert_with(fresh);
                     // The order of discovery must not show.
-                    if self.combinations.is_none() && step(number) < step(*example) {
-                        *example = number;
+                    if is_first_order && step(number) < step(visits.example) {
+                        visits.example = number;
                     }
-                    groups.iter_mut().zip(moments).for_each(|(group, moments)| group.add(moments));
+                    visits.add(moments, enough, &mut gauge);
                 }
             },
         );
         let (mut scarce, mut wants_traces) = (Vec::new(), false);
-        for (groups, example) in sums.values().filter(|_| self.combinations.is_none()) {
-            scarce.extend(groups.iter().any(|group| group.most < enough).then_some(example));
-            wants_traces |= groups.iter().all(|group| group.count < enough.into());
+        for visits in sums.values().filter(|_| is_first_order) {
+            scarce.extend(visits.all.iter().any(|group| group.most < enough).then_some(visits.example));
+            wants_traces |= visits.all.iter().all(|group| group.count < enough.into())
+                || visits.seem_to_leak_untested(traces, bound);
         }
-        sums.retain(|_, (groups, _)| differ(*groups, traces, bound));
+        sums.retain(|_, visits| {
+            differ(visits.all, traces, bound) || is_first_order && visits.seem_to_leak_untested(traces, bound)
+        });
         if !sums.is_empty() {
-            let mut gauge = Gauge::default();
             self.each(|number, moments, _| {
                 let is_plain = fewest(moments) >= FEWEST_SAMPLES
                     && !gauge.is_below(moments, PLAIN)

@@ -63,7 +63,7 @@ def test_masked_values_in_rare_code_pass(tmp_path, bits):
 
 
 def test_a_released_value_in_rare_code_is_declassified(tmp_path):
-    report = run_rarely(tmp_path, 7, "eor r5, r0, r1", ["eor r6, r0, r1"], extra=RELEASED)
+    report = run_rarely(tmp_path, 8, "eor r5, r0, r1", ["eor r6, r0, r1"], extra=RELEASED, traces=65536)
     assert report.verdict == "clean"
     assert {finding.site.location.line for finding in report.declassified} == {2, 4}
 
@@ -132,3 +132,35 @@ def test_masked_bits_that_are_seldom_set_are_not_taken_for_bare(tmp_path):
         ".rept 100; mov r8, r0; .endr",
     ]
     assert run_lines(tmp_path, lines, inputs, model="hw").verdict == "clean"
+
+
+def run_retries(folder, chance, operand, after="", **options):
+    """Line 2 runs on each retry in 40 iterations. r7 counts those, and a word below `chance` is rejected."""
+    lines = [
+        f"{USE}; mov r8, r11; mov r9, r12; mov r3, #0x40000000; movs r7, #0; 1: {chance}; 2: ldr r4, [r3]; "
+        f"cmp r4, r6; bhs 3f; {operand}",
+        "eor r5, r9, r10",
+        f"b 2b; 3: adds r7, #1; cmp r7, #40; bne 1b; {after}",
+    ]
+    extra = 'devices = { 0x40000000 = "random" }\n' + options.pop("extra", "")
+    return run_lines(folder, lines, TWO_SECRETS, model="hw", traces=65536, extra=extra, **options)
+
+
+def seldom_then_often(change):
+    return f"cmp r7, #{change}; ite lo; movlo r6, #1 << 24; movhs r6, #1 << 30"
+
+
+def test_frequent_masked_retries_do_not_dilute_the_leak_of_rare_ones(tmp_path):
+    operands = "mov r9, r0; cmp r7, #20; ite lo; movlo r10, r1; movhs r10, r2"
+    assert (2, "register-value") in found(run_retries(tmp_path, seldom_then_often(20), operands))
+
+
+def test_a_secret_and_its_complement_do_not_cancel_over_the_retries(tmp_path):
+    operands = "mov r9, r0; tst r7, #1; ite eq; moveq r10, r1; mvnne r10, r1"
+    assert (2, "register-value") in found(run_retries(tmp_path, "mov r6, #1 << 24", operands))
+
+
+def test_a_released_value_in_frequent_retries_hides_no_secret_in_rare_ones(tmp_path):
+    operands = "cmp r7, #39; ittee lo; movlo r9, r0; movlo r10, r1; movhs r9, r11; movhs r10, r12"
+    report = run_retries(tmp_path, seldom_then_often(39), operands, "eor r6, r11, r12", extra=RELEASED)
+    assert found(report) == {(2, "register-value")}
