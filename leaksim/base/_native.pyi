@@ -129,11 +129,10 @@ class Tally:
         """Adds what a tally of the same order exported, except to retired statistics, or replaces all."""
 
     def summary(self, enough: int) -> dict[str, Any]: ...
-    def rare_visits(self, traces: int, bound: float, enough: int) -> tuple[list[int], list[int], bool]:
+    def rare_visits(self, traces: int, bound: float, enough: int) -> tuple[list[int], list[list[int]]]:
         """Adds up the visits that only some traces make.
 
-        Returns the addresses where |t| is then above the bound, the numbers of the probes that
-        `Outcome.scarce` describes, and `Outcome.wants_traces`.
+        Returns the addresses that then seem to leak, and the numbers of the probes of `RareCode`.
         """
 
     def hits(self, threshold: float) -> _Words:

@@ -21,6 +21,7 @@ from leaksim.analyse.stats.scale.checkpoint import Checkpoint, open_checkpoint
 from leaksim.analyse.stats.scale.cluster import Cluster
 from leaksim.analyse.stats.scale.shards import local_feeder
 from leaksim.analyse.stats.search import Outcome, Search, Sift, Task
+from leaksim.analyse.stats.tasks import RareCode
 from leaksim.analyse.stats.timeline import Peaks
 from leaksim.base.arrays import Keys, distinct
 from leaksim.base.options import OnProgress, Options, Progress
@@ -28,7 +29,7 @@ from leaksim.base.wording import counted
 from leaksim.pipeline.assessor import Assessor, Judge
 from leaksim.pipeline.caveats import Caveats
 from leaksim.results.folding import identity_of
-from leaksim.results.records import Finding, Notice, Probe, Proof, Report, Timeline
+from leaksim.results.records import Finding, Notice, Proof, Report, Timeline
 from leaksim.simulate.execute.host import available_cores
 from leaksim.simulate.execute.simulator import Simulator, Worker
 from leaksim.simulate.execute.sites import site_of
@@ -51,10 +52,8 @@ class Examination:
         self.declassified: list[Finding] = []
         self.suspects: set[int] = set()
         """As `Outcome.suspects`."""
-        self.scarce: list[tuple[Task, list[Probe]]] = []
-        """As `Outcome.scarce`, of the tasks that have any."""
-        self.wanting_traces: list[InputClass] = []
-        """As `Outcome.wants_traces`."""
+        self.rare: list[tuple[Task, RareCode]] = []
+        """Of the tasks that met any."""
         self.caveats = Caveats(simulator, classes, options.order)
         self._cluster = cluster
         self._scenario = simulator.harness.scenario
@@ -174,11 +173,7 @@ class Examination:
             leaking = set(map(identity_of, self.findings))
             self.declassified += [other for other in others if identity_of(other) not in leaking]
             self.suspects.update(*(outcome.suspects for outcome in outcomes))
-            for task, outcome in zip(tasks, outcomes, strict=True):
-                if outcome.scarce:
-                    self.scarce.append((task, [Probe(*fields) for fields in sorted(outcome.scarce)]))
-                if outcome.wants_traces:
-                    self.wanting_traces.append(task.input_class)
+            self.rare += [(task, o.rare) for task, o in zip(tasks, outcomes, strict=True) if any(o.rare)]
             self.caveats.cover(plan, outcomes, traces)
             instructions = instructions or sum(outcome.instructions for outcome in outcomes)
         return instructions

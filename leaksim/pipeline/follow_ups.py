@@ -7,9 +7,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from leaksim.analyse.explain.rare_code import exposed_probes
+from leaksim.analyse.explain.rare_code import RareFlows
 from leaksim.analyse.stats import thresholds
-from leaksim.analyse.stats.classes import most_telling
+from leaksim.analyse.stats.classes import InputClass, most_telling
 from leaksim.analyse.stats.findings import findings_of, unmeasured
 from leaksim.analyse.stats.hidden_copies import hidden_copies
 from leaksim.analyse.stats.iterations import by_visit, without_drift
@@ -70,17 +70,18 @@ def retest_behind_decisions(
 
 def retest_rare_code(first: Examination, plans: Sequence[OrderPlan], traces: int, seen: Survey) -> None:
     """Few classes with larger groups meet it often enough, as they do the retry after a mask byte of zero."""
-    if not first.wanting_traces or first.options.tvla:
+    if not first.rare or first.options.tvla:
         return
     affordable = min(thresholds.affordable_traces(seen.instructions), thresholds.TIMES_FOR_RARE_CODE * traces)
     # Declassification replays every trace, at many times the cost.
     is_costly = affordable < traces or bool(first.declassified)
     if is_costly and _fails(first, first.so_far(plans, traces, 0)):
         return
-    chosen = most_telling(first.classes, first.wanting_traces[-1])
+    if not (wanting := _wanting_traces(first, seen)):
+        return
+    chosen = most_telling(first.classes, wanting[-1])
     classes = [replace(each, index=index) for index, each in enumerate(chosen)]
-    known = {finding.address for finding in (*first.findings, *first.declassified)}
-    judged = [*known - first.caveats.untested_probes]
+    untested = [*first.caveats.untested_probes]
 
     def renumbered(findings: Sequence[Finding]) -> list[Finding]:
         witnesses = (replace(f.witness, input_class=chosen[f.witness.input_class].index) for f in findings)
@@ -91,21 +92,33 @@ def retest_rare_code(first: Examination, plans: Sequence[OrderPlan], traces: int
         plans[:1],
         traces if is_costly else affordable,
         seen,
-        lambda _, points, __: ~np.isin(points[:, 0, ADDRESS], judged),
+        lambda _, points, __: np.isin(points[:, 0, ADDRESS], untested),
     )
     first.add(renumbered(again.findings), renumbered(again.declassified))
     first.suspects |= again.suspects
-    first.scarce += again.scarce
+    first.rare += again.rare
+
+
+def _wanting_traces(first: Examination, seen: Survey) -> list[InputClass]:
+    """The classes that met rare code in which more traces may find a new leak."""
+    # What pooling has tested is no longer untested.
+    unknown = first.caveats.untested_probes - {finding.address for finding in first.findings}
+    hinted = [task for task, rare in first.rare if any(p.address in unknown for p in rare.hinting)]
+    starved = [(task, [p for p in rare.starved if p.address in unknown]) for task, rare in first.rare]
+    if not hinted and RareFlows(first.simulator, starved, seen.instructions).may_handle_secrets():
+        return [task.input_class for task, probes in starved if probes]
+    return [task.input_class for task in hinted]
 
 
 def inspect_rare_code(first: Examination, report: Report, seen: Survey) -> None:
     """A pass has to hold for the code that no test could judge."""
-    if not first.scarce or report.doubts or first.options.tvla or _fails(first, report):
+    if not first.rare or report.doubts or first.options.tvla or _fails(first, report):
         return
     simulator, released = first.simulator, {finding.address for finding in first.declassified}
-    if not (probes := exposed_probes(simulator, first.scarce, released, seen.instructions)):
+    scarce = [(task, rare.scarce) for task, rare in first.rare]
+    if not (probes := RareFlows(simulator, scarce, seen.instructions).exposed(released)):
         return
-    leaks = unmeasured(probes, first.scarce[0][0].input_class)
+    leaks = unmeasured(probes, scarce[0][0].input_class)
     known = set(map(identity_of, (*first.findings, *first.declassified)))
     likely = [f for f in findings_of(leaks, simulator.program, first.classes) if identity_of(f) not in known]
     # Waivers and baselines accept them as they would the findings.

@@ -22,42 +22,64 @@ _MOST_PATHS = 64
 _STEPS_OF_ALL_PATHS = 1 << 21
 
 
-def exposed_probes(
-    simulator: Simulator,
-    scarce: Sequence[tuple[Task, Sequence[Probe]]],
-    released: Collection[int],
-    instructions: float,
-) -> set[Probe]:
-    """Of the code that each task met, the visits with a bit that the secrets change and the masks do not.
+_Code = tuple[int, int, int]
+Met = Sequence[tuple[Task, Sequence[Probe]]]
+"""A probe of each code, with the task whose traces reached it."""
 
-    What the instructions at the `released` addresses unmask does not count.
-    """
-    recorded = [(task, [recorded_as(simulator.program, p) for p in probes]) for task, probes in scarce]
-    waiting = {_code(probe) for _, probes in recorded for probe in probes}
-    steps = {probe.step for _, probes in recorded for probe in probes}
-    watched = {(address, event): False for address, event, _ in waiting}
 
-    def traces() -> Iterator[Batch]:
-        for task, probes in recorded:
+class RareFlows:
+    """The flows of a few traces that together pass the code."""
+
+    def __init__(self, simulator: Simulator, met: Met, instructions: float) -> None:
+        self._simulator = simulator
+        self._met = [(task, [recorded_as(simulator.program, p) for p in probes]) for task, probes in met]
+        # Public inputs of zero may bare what others hide, and the other way round.
+        self._waiting: dict[bool, set[_Code]] = {True: set(), False: set()}
+        for task, probes in self._met:
+            self._waiting[task.input_class.has_zero_publics].update(map(_code, probes))
+        self._most = max(2, min(_MOST_PATHS, int(_STEPS_OF_ALL_PATHS / max(instructions, 1))))
+
+    def may_handle_secrets(self) -> bool:
+        """Masked or not."""
+        for _, flow, samples in self._flows():
+            if any(flow[term].signature.secret for sample in samples for term in sample.nodes):
+                return True
+        return any(self._waiting.values())
+
+    def exposed(self, released: Collection[int]) -> set[Probe]:
+        """The visits with a bit that the secrets change and the masks do not.
+
+        What the instructions at the `released` addresses unmask does not count.
+        """
+        exposed = set()
+        for batch, flow, samples in self._flows():
+            if hits := {s.probe for s in samples if s.is_exposed and not _is_released(flow, s, released)}:
+                # A masked bit that is seldom set can look bare under one draw of masks.
+                again = Dataflow(self._simulator, batch, {hit.step for hit in hits}, draw=1)
+                exposed |= hits & {sample.probe for sample in again.occurrences if sample.is_exposed}
+        return exposed
+
+    def _flows(self) -> Iterator[tuple[Batch, Dataflow, list[Occurrence]]]:
+        """Each with its samples of the code that the ones before it lack."""
+        steps = {probe.step for _, probes in self._met for probe in probes}
+        for batch, waiting in islice(self._traces(), self._most):
+            watched = {(address, event): False for address, event, _ in waiting}
+            flow = Dataflow(self._simulator, batch, steps, watched, sys.maxsize)
+            samples = [s for s in flow.occurrences if s.is_present and _code(s.probe) in waiting]
+            yield batch, flow, samples
+            waiting -= {_code(sample.probe) for sample in samples if sample.probe.step in steps}
+
+    def _traces(self) -> Iterator[tuple[Batch, set[_Code]]]:
+        """Each with the code that still waits for a trace with such public inputs."""
+        for task, probes in self._met:
             groups, size = (task.input_class.fixed(), task.input_class.random()), max(task.sizes)
+            waiting = self._waiting[task.input_class.has_zero_publics]
             for first in range(0, size, _TRACES_AT_ONCE):
                 if sought := [(probe,) for probe in probes if _code(probe) in waiting]:
-                    yield from covering(simulator, sought, groups, first, min(_TRACES_AT_ONCE, size - first))
-
-    def exposed_in(flow: Dataflow) -> set[Probe]:
-        bare = (each for each in flow.occurrences if each.is_present and each.is_exposed)
-        return {each.probe for each in bare if not _is_released(flow, each, released)}
-
-    exposed, affordable = set(), int(_STEPS_OF_ALL_PATHS / max(instructions, 1))
-    for batch in islice(traces(), max(2, min(_MOST_PATHS, affordable))):
-        flow = Dataflow(simulator, batch, steps, watched, sys.maxsize)
-        if hits := {probe for probe in exposed_in(flow) if _code(probe) in waiting}:
-            # A masked bit that is seldom set can look bare under one draw of masks.
-            exposed |= hits & exposed_in(Dataflow(simulator, batch, {hit.step for hit in hits}, draw=1))
-        waiting -= {
-            _code(each.probe) for each in flow.occurrences if each.is_present and each.probe.step in steps
-        }
-    return exposed
+                    found = covering(
+                        self._simulator, sought, groups, first, min(_TRACES_AT_ONCE, size - first)
+                    )
+                    yield from ((batch, waiting) for batch in found)
 
 
 def _is_released(flow: Dataflow, sample: Occurrence, released: Collection[int]) -> bool:
@@ -74,5 +96,5 @@ def _is_released(flow: Dataflow, sample: Occurrence, released: Collection[int]) 
     return bool(seen)
 
 
-def _code(probe: Probe) -> tuple[int, int, int]:
+def _code(probe: Probe) -> _Code:
     return probe.address, probe.event, probe.source

@@ -20,10 +20,11 @@ from leaksim.analyse.stats.doubts import SURE, covering, unanswered
 from leaksim.analyse.stats.feeding import Combining, Feeder, Portion, begin
 from leaksim.analyse.stats.leaks import PROBE, STEP, Leaks, combination_keys, joined, merged
 from leaksim.analyse.stats.plan import OrderPlan
-from leaksim.analyse.stats.tasks import Outcome, Released, Settled, Task
+from leaksim.analyse.stats.tasks import Outcome, RareCode, Released, Settled, Task
 from leaksim.analyse.stats.timeline import peaks_of
 from leaksim.base._native import KeySet, Tally
 from leaksim.base.arrays import Bytes, Keys, distinct
+from leaksim.results.records import Probe
 from leaksim.simulate.execute.simulator import Worker
 from leaksim.simulate.harness.inputs import Group
 
@@ -104,9 +105,7 @@ class _Trial:
         summary, instructions = tally.summary(thresholds.ENOUGH_SAMPLES), tally.instructions
         threshold = self._threshold(summary["compared"])
         paths_vary = self._plan.paths_vary or summary["untested"]
-        suspects, scarce, wants_traces = (
-            self._rare_visits(sizes[0], threshold) if paths_vary else ([], [], False)
-        )
+        suspects, rare = self._rare_visits(sizes[0], threshold) if paths_vary else ([], RareCode())
         peaks = peaks_of(tally) if self._search.keeps_peaks else None
         outcome = self._judge(replace(self._task, sizes=sizes), threshold)
         self._search.advance(planned - _SCREENING_WORK * sum(sizes))
@@ -120,8 +119,7 @@ class _Trial:
             untested_samples=summary["untested_samples"],
             untested_addresses=frozenset(summary["untested_addresses"]),
             suspects=frozenset(suspects),
-            scarce=frozenset(scarce),
-            wants_traces=wants_traces,
+            rare=rare,
             threshold=threshold,
             detectable=thresholds.detectable_difference(threshold, summary["standard_error"]),
             peaks=peaks,
@@ -197,11 +195,11 @@ class _Trial:
             self._feed_screening(side, range(done, size))
         return sizes
 
-    def _rare_visits(self, traces: int, threshold: float) -> tuple[list[int], list[tuple[int, ...]], bool]:
+    def _rare_visits(self, traces: int, threshold: float) -> tuple[list[int], RareCode]:
         near_miss, enough = threshold - thresholds.NEAR_MISS, thresholds.ENOUGH_SAMPLES
-        suspects, scarce, wants_traces = self._tally.rare_visits(traces, near_miss, enough)
-        points = self._tally.points(np.array(scarce, np.uint32))
-        return suspects, [*map(tuple, points[:, 0, STEP:].tolist())], wants_traces
+        suspects, kinds = self._tally.rare_visits(traces, near_miss, enough)
+        points = (self._tally.points(np.array(numbers, np.uint32))[:, 0, STEP:] for numbers in kinds)
+        return suspects, RareCode(*([Probe(*fields) for fields in sorted(each.tolist())] for each in points))
 
     def _hits(self, threshold: float) -> Numbers:
         tally, search = self._tally, self._search

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from leaksim.analyse.stats.leaks import Leaks
 from leaksim.analyse.stats.timeline import StepPeaks
 from leaksim.base._native import KeySet
 from leaksim.base.arrays import Keys
+from leaksim.results.records import Probe
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,6 +45,17 @@ class Released(NamedTuple):
     whole: NDArray[np.bool_]
 
 
+class RareCode(NamedTuple):
+    """A probe of each such code, at the first order."""
+
+    scarce: Sequence[Probe] = ()
+    """Every visit that only some traces make goes untested."""
+    starved: Sequence[Probe] = ()
+    """Even together, those have too few samples to show any leak."""
+    hinting: Sequence[Probe] = ()
+    """The untested ones seem to leak."""
+
+
 @dataclass(frozen=True, slots=True)
 class Outcome:
     leaks: Leaks
@@ -64,10 +77,7 @@ class Outcome:
     untested_addresses: frozenset[int] = frozenset()
     suspects: frozenset[int] = frozenset()
     """The addresses that seem to leak once the visits are added up which only some traces make."""
-    scarce: frozenset[tuple[int, ...]] = frozenset()
-    """At the first order, the fields of a probe of each code whose every such visit went untested."""
-    wants_traces: bool = False
-    """Whether some code has too few samples even over all its visits, or seems to leak in untested ones."""
+    rare: RareCode = field(default_factory=RareCode)
     threshold: float = 0.0
     detectable: float = 0.0
     peaks: StepPeaks | None = None

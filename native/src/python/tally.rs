@@ -141,15 +141,9 @@ impl PyTally {
         Ok(fields)
     }
 
-    fn rare_visits(
-        &self,
-        py: Python<'_>,
-        traces: u32,
-        bound: f64,
-        enough: u32,
-    ) -> (Vec<u32>, Vec<u32>, bool) {
+    fn rare_visits(&self, py: Python<'_>, traces: u32, bound: f64, enough: u32) -> (Vec<u32>, [Vec<u32>; 3]) {
         let found = py.detach(|| self.0.rare_visits(traces, bound, enough));
-        (Vec::from_iter(found.suspects), found.scarce, found.wants_traces)
+        (Vec::from_iter(found.suspects), [found.scarce, found.starved, found.hinting])
     }
 
     fn hits<'py>(&self, py: Python<'py>, threshold: f64) -> Bound<'py, PyArray1<u32>> {

@@ -83,6 +83,7 @@ struct Visits {
     /// How many of those have samples for a rough one, and how many stand out in it.
     compared: u32,
     striking: u32,
+    strongest: f64,
     /// At the first order, a probe.
     example: u32,
 }
@@ -97,26 +98,36 @@ impl Visits {
         }
         if (FEWEST_TO_STRIKE..enough).contains(&fewest(moments)) {
             self.compared += 1;
-            self.striking +=
-                u32::from(!gauge.is_below(moments, STRIKING) && Comparison::of(moments).is_beyond(STRIKING));
+            if !gauge.is_below(moments, STRIKING) {
+                let z = Comparison::of(moments).z().abs();
+                self.striking += u32::from(z > STRIKING);
+                self.strongest = self.strongest.max(z);
+            }
         }
     }
 
-    /// In a sum the visits may cancel or be outnumbered, so it also counts if more stand out than chance makes.
+    /// In a sum the visits may cancel or be outnumbered, so it also counts if they stand out beyond chance.
     fn seem_to_leak_untested(&self, traces: u32, bound: f64) -> bool {
         let expected = CHANCE_TO_STRIKE * f64::from(self.compared);
-        f64::from(self.striking) >= expected + 4.0 * expected.sqrt() + 3.0
+        // The tail of a normal deviate is below exp(-z * z / 2).
+        let is_one_alone =
+            (-self.strongest.powi(2) / 2.0).exp() * f64::from(self.compared.max(1)) < CHANCE_TO_STRIKE;
+        is_one_alone
+            || f64::from(self.striking) >= expected + 4.0 * expected.sqrt() + 3.0
             || differ(self.untested, traces, bound)
     }
 }
 
+#[derive(Default)]
 pub struct RareVisits {
     /// The addresses of all points of what seems to leak.
     pub suspects: BTreeSet<u32>,
-    /// At the first order, a probe of each code whose every visit has too few samples in a group.
+    /// These are of the first order alone, and hold a probe of each such code. Its every visit goes untested.
     pub scarce: Vec<u32>,
-    /// Whether some code has too few in both groups over all its visits, or seems to leak in the untested ones.
-    pub wants_traces: bool,
+    /// All its visits together have too few samples to show any leak.
+    pub starved: Vec<u32>,
+    /// Its untested visits seem to leak.
+    pub hinting: Vec<u32>,
 }
 
 impl Tally {
@@ -142,11 +153,13 @@ impl Tally {
                 }
             },
         );
-        let (mut scarce, mut wants_traces) = (Vec::new(), false);
-        for visits in sums.values().filter(|_| is_first_order) {
-            scarce.extend(visits.all.iter().any(|group| group.most < enough).then_some(visits.example));
-            wants_traces |= visits.all.iter().all(|group| group.count < enough.into())
-                || visits.seem_to_leak_untested(traces, bound);
+        let mut found = RareVisits::default();
+        for visits @ &Visits { all, example, .. } in sums.values().filter(|_| is_first_order) {
+            found.scarce.extend(all.iter().any(|group| group.most < enough).then_some(example));
+            found
+                .starved
+                .extend(all.iter().all(|group| group.count < FEWEST_SAMPLES.into()).then_some(example));
+            found.hinting.extend(visits.seem_to_leak_untested(traces, bound).then_some(example));
         }
         sums.retain(|_, visits| {
             differ(visits.all, traces, bound) || is_first_order && visits.seem_to_leak_untested(traces, bound)
@@ -161,7 +174,8 @@ impl Tally {
                 }
             });
         }
-        let suspects = sums.into_keys().flatten().flatten().map(|code| codes.all[code as usize].0).collect();
-        RareVisits { suspects, scarce, wants_traces }
+        found.suspects =
+            sums.into_keys().flatten().flatten().map(|code| codes.all[code as usize].0).collect();
+        found
     }
 }

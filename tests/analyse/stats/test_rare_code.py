@@ -164,3 +164,8 @@ def test_a_released_value_in_frequent_retries_hides_no_secret_in_rare_ones(tmp_p
     operands = "cmp r7, #39; ittee lo; movlo r9, r0; movlo r10, r1; movhs r9, r11; movhs r10, r12"
     report = run_retries(tmp_path, seldom_then_often(39), operands, "eor r6, r11, r12", extra=RELEASED)
     assert found(report) == {(2, "register-value")}
+
+
+def test_the_retries_of_one_iteration_are_not_outnumbered_by_the_others(tmp_path):
+    operands = "mov r9, r0; cmp r7, #7; ite eq; moveq r10, r1; movne r10, r2"
+    assert (2, "register-value") in found(run_retries(tmp_path, "mov r6, #1 << 24", operands))

@@ -12,7 +12,7 @@ import time
 import zipfile
 import zlib
 from collections.abc import Mapping
-from dataclasses import asdict, fields
+from dataclasses import asdict, astuple, fields
 from pathlib import Path
 from typing import Any
 
@@ -23,16 +23,18 @@ from leaksim.analyse.stats.feeding import Portion
 from leaksim.analyse.stats.leaks import Leaks
 from leaksim.analyse.stats.scale.identity import identity
 from leaksim.analyse.stats.search import Outcome, Search, Task
+from leaksim.analyse.stats.tasks import RareCode
 from leaksim.analyse.stats.timeline import StepPeaks
 from leaksim.base.errors import LeaksimError
 from leaksim.base.options import Options
 from leaksim.base.output import replacing
 from leaksim.results.engine_log import EngineLog
+from leaksim.results.records import Probe
 from leaksim.simulate.execute.simulator import Simulator, Worker
 
 FORMAT = 4
 _SECONDS_BETWEEN_SAVES = 60.0
-_SETS = ("untested_addresses", "suspects", "scarce")
+_ADDRESSES = ("untested_addresses", "suspects")
 _LEAKS = ("leaks", "declassified", "doubtful")
 _COUNTS = (
     "traces",
@@ -41,7 +43,6 @@ _COUNTS = (
     "untested",
     "tested_samples",
     "untested_samples",
-    "wants_traces",
     "threshold",
     "detectable",
 )
@@ -146,7 +147,8 @@ class Checkpoint:
 
 def _outcome_as_stored(outcome: Outcome) -> tuple[dict[str, object], Arrays]:
     facts: dict[str, object] = {name: getattr(outcome, name) for name in _COUNTS}
-    facts.update((name, sorted(getattr(outcome, name))) for name in _SETS)
+    facts.update((name, sorted(getattr(outcome, name))) for name in _ADDRESSES)
+    facts["rare"] = [[*map(astuple, probes)] for probes in outcome.rare]
     arrays = {
         f"{kind}.{name}": array for kind in _LEAKS for name, array in asdict(getattr(outcome, kind)).items()
     }
@@ -170,7 +172,7 @@ def _outcome_from(facts: Mapping[str, Any], arrays: Arrays) -> Outcome:
         keys=arrays["keys"],
         untested_addresses=frozenset(facts["untested_addresses"]),
         suspects=frozenset(facts["suspects"]),
-        scarce=frozenset(map(tuple, facts["scarce"])),
+        rare=RareCode(*([Probe(*fields) for fields in probes] for probes in facts["rare"])),
         peaks=peaks,
         **{name: facts[name] for name in _COUNTS},
     )
