@@ -51,7 +51,7 @@ class RareCode(NamedTuple):
     scarce: Sequence[Probe] = ()
     """Every visit that only some traces make goes untested."""
     starved: Sequence[Probe] = ()
-    """Even together, those have too few samples to show any leak."""
+    """Even together, those have too few samples to show any leak. Or this one stands out."""
     hinting: Sequence[Probe] = ()
     """The untested ones seem to leak."""
 

@@ -83,38 +83,44 @@ struct Visits {
     /// How many of those have samples for a rough one, and how many stand out in it.
     compared: u32,
     striking: u32,
-    strongest: f64,
+    /// The |z| of the one that stands out most, its step and its number.
+    strongest: (f64, u64, u32),
     /// At the first order, a probe.
     example: u32,
 }
 
 impl Visits {
+    /// Returns the |z| of a visit that stands out.
     #[inline(always)]
-    fn add(&mut self, moments: [Moments; 2], enough: u32, gauge: &mut Gauge) {
+    fn add(&mut self, moments: [Moments; 2], enough: u32, gauge: &mut Gauge) -> Option<f64> {
         let add_to = |groups: &mut [OverVisits; 2]| (0..2).for_each(|side| groups[side].add(moments[side]));
         add_to(&mut self.all);
         if fewest(moments) < enough {
             add_to(&mut self.untested);
         }
-        if (FEWEST_TO_STRIKE..enough).contains(&fewest(moments)) {
-            self.compared += 1;
-            if !gauge.is_below(moments, STRIKING) {
-                let z = Comparison::of(moments).z().abs();
-                self.striking += u32::from(z > STRIKING);
-                self.strongest = self.strongest.max(z);
-            }
-        }
+        (FEWEST_TO_STRIKE..enough).contains(&fewest(moments)).then_some(())?;
+        self.compared += 1;
+        (!gauge.is_below(moments, STRIKING)).then_some(())?;
+        let z = Some(Comparison::of(moments).z().abs()).filter(|&z| z > STRIKING)?;
+        self.striking += 1;
+        Some(z)
     }
 
-    /// In a sum the visits may cancel or be outnumbered, so it also counts if they stand out beyond chance.
+    /// In a sum the visits may cancel or be outnumbered, so it also counts if more stand out than chance makes.
     fn seem_to_leak_untested(&self, traces: u32, bound: f64) -> bool {
         let expected = CHANCE_TO_STRIKE * f64::from(self.compared);
-        // The tail of a normal deviate is below exp(-z * z / 2).
-        let is_one_alone =
-            (-self.strongest.powi(2) / 2.0).exp() * f64::from(self.compared.max(1)) < CHANCE_TO_STRIKE;
-        is_one_alone
-            || f64::from(self.striking) >= expected + 4.0 * expected.sqrt() + 3.0
+        f64::from(self.striking) >= expected + 4.0 * expected.sqrt() + 3.0
             || differ(self.untested, traces, bound)
+    }
+
+    /// A visit that only more samples can judge: any, if all together have too few, or one that stands far out.
+    fn starved(&self) -> Option<u32> {
+        if self.all.iter().all(|group| group.count < FEWEST_SAMPLES.into()) {
+            return Some(self.example);
+        }
+        // The tail of a normal deviate is below exp(-z * z / 2).
+        let (z, _, number) = self.strongest;
+        ((-z * z / 2.0).exp() * f64::from(self.compared.max(1)) < CHANCE_TO_STRIKE).then_some(number)
     }
 }
 
@@ -124,7 +130,7 @@ pub struct RareVisits {
     pub suspects: BTreeSet<u32>,
     /// These are of the first order alone, and hold a probe of each such code. Its every visit goes untested.
     pub scarce: Vec<u32>,
-    /// All its visits together have too few samples to show any leak.
+    /// As `Visits::starved`.
     pub starved: Vec<u32>,
     /// Its untested visits seem to leak.
     pub hinting: Vec<u32>,
@@ -149,16 +155,18 @@ impl Tally {
                     if is_first_order && step(number) < step(visits.example) {
                         visits.example = number;
                     }
-                    visits.add(moments, enough, &mut gauge);
+                    if let Some(z) = visits.add(moments, enough, &mut gauge).filter(|_| is_first_order)
+                        && (z, step(number), number) > visits.strongest
+                    {
+                        visits.strongest = (z, step(number), number);
+                    }
                 }
             },
         );
         let mut found = RareVisits::default();
         for visits @ &Visits { all, example, .. } in sums.values().filter(|_| is_first_order) {
             found.scarce.extend(all.iter().any(|group| group.most < enough).then_some(example));
-            found
-                .starved
-                .extend(all.iter().all(|group| group.count < FEWEST_SAMPLES.into()).then_some(example));
+            found.starved.extend(visits.starved());
             found.hinting.extend(visits.seem_to_leak_untested(traces, bound).then_some(example));
         }
         sums.retain(|_, visits| {
