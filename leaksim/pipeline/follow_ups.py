@@ -54,8 +54,7 @@ def retest_behind_decisions(
     if not untested or all(f.component != CONTROL_FLOW for f in (*first.findings, *first.declassified)):
         return
     decisions = tuple(finding for finding in first.findings if finding.component == CONTROL_FLOW)
-    report = replace(first.so_far(plans, traces, 0), findings=decisions)
-    if decisions and first.assessor.judged(report).findings:
+    if _fails(first, replace(first.so_far(plans, traces, 0), findings=decisions)):
         return
     first.caveats.excuse_other_paths()
     for name in names if len(names) > 1 else ():

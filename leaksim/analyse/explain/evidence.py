@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from leaksim.analyse.explain.flow import Code, Dataflow, Occurrence
 from leaksim.analyse.explain.naming import Namer
-from leaksim.analyse.explain.paths import PathFinder, witness_of
+from leaksim.analyse.explain.paths import PathFinder, affordable_paths, witness_of
 from leaksim.analyse.stats.classes import InputClass
 from leaksim.base.errors import LeaksimError
 from leaksim.results.causes import CauseName
@@ -26,7 +26,6 @@ _FEWEST_STEPS = 1 << 16
 _COMMON_PATHS = 7
 _STEPS_OF_COMMON_PATHS = 1 << 19
 _RARE_PATHS = 256
-_STEPS_OF_RARE_PATHS = 1 << 21
 
 
 class Encounter(NamedTuple):
@@ -81,7 +80,7 @@ class Evidence:
             if others := min(_COMMON_PATHS, _STEPS_OF_COMMON_PATHS // length):
                 missing = [finding for finding in findings if not self._at_witness(finding)]
                 self._paths += map(path, islice(finder.common(missing), others))
-            lost, most = findings, len(self._paths) + max(2, min(_RARE_PATHS, _STEPS_OF_RARE_PATHS // length))
+            lost, most = findings, len(self._paths) + affordable_paths(_RARE_PATHS, length)
             while len(self._paths) < most and (lost := [f for f in lost if not self.strongest(f)]):
                 if (batch := finder.rare(lost)) is None:
                     break

@@ -20,10 +20,16 @@ _FEW_TRACES = 32
 _MANY_TRACES = 2048
 _VALUES_AT_ONCE = 1 << 18
 """Findings times the traces of all groups."""
+_STEPS_OF_RARE_PATHS = 1 << 21
 
 
 def witness_of(program: Program, finding: Finding) -> tuple[Probe, ...]:
     return tuple(recorded_as(program, probe) for probe in finding.witness.probes)
+
+
+def affordable_paths(most: int, instructions: float) -> int:
+    """How many rare paths of this length may get a data flow."""
+    return max(2, min(most, int(_STEPS_OF_RARE_PATHS / max(instructions, 1))))
 
 
 class PathFinder:

@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterator, Sequence
 from itertools import islice
 
 from leaksim.analyse.explain.flow import Dataflow, Occurrence
-from leaksim.analyse.explain.paths import covering
+from leaksim.analyse.explain.paths import affordable_paths, covering
 from leaksim.analyse.stats.tasks import Task
 from leaksim.results.records import Probe
 from leaksim.simulate.execute.replay import recorded_as
@@ -19,8 +19,6 @@ from leaksim.simulate.harness.inputs import Batch
 
 _TRACES_AT_ONCE = 256
 _MOST_PATHS = 64
-_STEPS_OF_ALL_PATHS = 1 << 21
-
 
 _Code = tuple[int, int, int]
 Met = Sequence[tuple[Task, Sequence[Probe]]]
@@ -37,7 +35,7 @@ class RareFlows:
         self._waiting: dict[bool, set[_Code]] = {True: set(), False: set()}
         for task, probes in self._met:
             self._waiting[task.input_class.has_zero_publics].update(map(_code, probes))
-        self._most = max(2, min(_MOST_PATHS, int(_STEPS_OF_ALL_PATHS / max(instructions, 1))))
+        self._most = affordable_paths(_MOST_PATHS, instructions)
 
     def may_handle_secrets(self) -> bool:
         """Masked or not."""

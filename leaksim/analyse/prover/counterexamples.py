@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from leaksim.analyse.stats.leaks import as_points
 from leaksim.analyse.stats.welch import Moments, welch
-from leaksim.base import _native
 from leaksim.base.arrays import Keys
 from leaksim.base.errors import LeaksimError
 from leaksim.results.records import Counterexample, Probe
@@ -59,12 +59,7 @@ class Measured(NamedTuple):
 
 
 def points_of(claims: Sequence[Claim], order: int) -> Keys:
-    fields = [
-        (_native.probe_key(p.step, p.event, p.source), p.step, p.address, p.event, p.source)
-        for claim in claims
-        for p in claim.probes
-    ]
-    return np.array(fields, np.uint64).reshape(-1, order, 5)
+    return as_points(probe for claim in claims for probe in claim.probes).reshape(-1, order, 5)
 
 
 def replayed(

@@ -4,13 +4,11 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import astuple
 
 import numpy as np
 
 from leaksim.analyse.stats.classes import InputClass
-from leaksim.analyse.stats.leaks import STEP, Leaks
-from leaksim.base._native import probe_key
+from leaksim.analyse.stats.leaks import STEP, Leaks, as_points
 from leaksim.results.records import Finding, Probe, Witness
 from leaksim.simulate.execute.program import Program
 from leaksim.simulate.execute.recording import NOBODY
@@ -61,9 +59,9 @@ def findings_of(leaks: Leaks, program: Program, classes: Sequence[InputClass]) -
 
 def unmeasured(probes: Iterable[Probe], input_class: InputClass) -> Leaks:
     """First-order leaks that no test has seen, and that may be any secret's."""
-    fields = sorted((probe_key(p.step, p.event, p.source), *astuple(p)) for p in probes)
-    count, secrets = len(fields), len(input_class.secrets)
-    points, classes = np.array(fields, np.uint64)[:, None], np.full(count, input_class.index)
+    points = np.unique(as_points(probes), axis=0)[:, None]
+    count, secrets = len(points), len(input_class.secrets)
+    classes = np.full(count, input_class.index)
     return Leaks(points, np.zeros(count), np.zeros((count, 2)), classes, np.zeros((count, secrets), np.uint8))
 
 

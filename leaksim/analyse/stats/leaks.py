@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
+from leaksim.base._native import probe_key
 from leaksim.base.arrays import Keys, hashed
+from leaksim.results.records import Probe
 
 PROBE, STEP, ADDRESS, EVENT, SOURCE = range(5)
 """The fields of a point."""
@@ -65,6 +67,12 @@ class Leaks:
         # Ties are broken by identity, so that the order of discovery never shows.
         order = np.lexsort((hashed(self.points[:, :, PROBE]), self.classes, -np.abs(self.t), keys))
         return order, keys[order]
+
+
+def as_points(probes: Iterable[Probe]) -> Keys:
+    """[probe, field]"""
+    rows = [(probe_key(p.step, p.event, p.source), p.step, p.address, p.event, p.source) for p in probes]
+    return np.array(rows, np.uint64).reshape(-1, 5)
 
 
 def joined(parts: Sequence[Leaks]) -> Leaks:

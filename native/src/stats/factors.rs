@@ -152,11 +152,7 @@ fn of_blocks(a: &Values, b: &Values, blocks: u32) -> (i64, u64) {
     let (mut sums, mut squares) = ([0i64; WIDTH], [0u64; WIDTH]);
     for block in each(blocks).map(|block| block % BLOCKS) {
         for (a, b) in a[block].as_chunks::<WIDTH>().0.iter().zip(b[block].as_chunks::<WIDTH>().0) {
-            for lane in 0..WIDTH {
-                let product = i64::from(a[lane] * b[lane]);
-                sums[lane] += product;
-                squares[lane] += (product * product) as u64;
-            }
+            add_products((&mut sums, &mut squares), *a, *b);
         }
     }
     (sums.iter().sum(), squares.iter().sum())
@@ -168,14 +164,18 @@ fn of_chunks(a: &[[i32; CHUNK]], b: &[[i32; CHUNK]]) -> (i64, u64) {
     let (mut sums, mut squares) = ([0i64; CHUNK], [0u64; CHUNK]);
     // The compiler would vectorise a counted loop across the chunks, and gather their lanes one by one.
     for chunk in each((1 << a.len()) - 1) {
-        let (a, b) = (a[chunk], b[chunk]);
-        for lane in 0..CHUNK {
-            let product = i64::from(a[lane] * b[lane]);
-            sums[lane] += product;
-            squares[lane] += (product * product) as u64;
-        }
+        add_products((&mut sums, &mut squares), a[chunk], b[chunk]);
     }
     (sums.iter().sum(), squares.iter().sum())
+}
+
+#[inline(always)]
+fn add_products<const N: usize>((sums, squares): (&mut [i64; N], &mut [u64; N]), a: [i32; N], b: [i32; N]) {
+    for lane in 0..N {
+        let product = i64::from(a[lane] * b[lane]);
+        sums[lane] += product;
+        squares[lane] += (product * product) as u64;
+    }
 }
 
 #[inline(always)]

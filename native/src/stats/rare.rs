@@ -85,8 +85,8 @@ struct Visits {
     striking: u32,
     /// The |z| of the one that stands out most, its step and its number.
     strongest: (f64, u64, u32),
-    /// At the first order, a probe.
-    example: u32,
+    /// At the first order, the step and the number of a probe.
+    example: (u64, u32),
 }
 
 impl Visits {
@@ -116,7 +116,7 @@ impl Visits {
     /// A visit that only more samples can judge: any, if all together have too few, or one that stands far out.
     fn starved(&self) -> Option<u32> {
         if self.all.iter().all(|group| group.count < FEWEST_SAMPLES.into()) {
-            return Some(self.example);
+            return Some(self.example.1);
         }
         // The tail of a normal deviate is below exp(-z * z / 2).
         let (z, _, number) = self.strongest;
@@ -141,7 +141,6 @@ impl Tally {
     pub fn rare_visits(&self, traces: u32, bound: f64, enough: u32) -> RareVisits {
         let (mut codes, mut gauge) = (Codes::default(), Gauge::default());
         let (mut sums, is_first_order) = (FxHashMap::<_, Visits>::default(), self.combinations.is_none());
-        let step = |probe: u32| self.probes.point(probe).step;
         self.each(
             #[inline(always)]
             |number, moments, _| {
@@ -149,22 +148,21 @@ impl Tally {
                 let count = moments[0].count;
                 let is_in_all = count >= traces || count % LANES as u32 == 0 && self.retired.has(number);
                 if !is_in_all && count | moments[1].count != 0 {
-                    let fresh = || Visits { example: number, ..Default::default() };
+                    let step = if is_first_order { self.probes.point(number).step } else { 0 };
+                    let fresh = || Visits { example: (step, number), ..Default::default() };
                     let visits = sums.entry(codes.of(self, number)).or_insert_with(fresh);
                     // The order of discovery must not show.
-                    if is_first_order && step(number) < step(visits.example) {
-                        visits.example = number;
-                    }
-                    if let Some(z) = visits.add(moments, enough, &mut gauge).filter(|_| is_first_order)
-                        && (z, step(number), number) > visits.strongest
+                    visits.example = visits.example.min((step, number));
+                    if let Some(z) = visits.add(moments, enough, &mut gauge)
+                        && (z, step, number) > visits.strongest
                     {
-                        visits.strongest = (z, step(number), number);
+                        visits.strongest = (z, step, number);
                     }
                 }
             },
         );
         let mut found = RareVisits::default();
-        for visits @ &Visits { all, example, .. } in sums.values().filter(|_| is_first_order) {
+        for visits @ &Visits { all, example: (_, example), .. } in sums.values().filter(|_| is_first_order) {
             found.scarce.extend(all.iter().any(|group| group.most < enough).then_some(example));
             found.starved.extend(visits.starved());
             found.hinting.extend(visits.seem_to_leak_untested(traces, bound).then_some(example));
